@@ -1,0 +1,144 @@
+//! Agencies and their feeds, as checked configuration.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Redactor, Rewrite, Secret, Settings, short_hash};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agency {
+    pub id: String,
+    pub name: String,
+    pub users: u64,
+    pub partner: bool,
+    pub language: String,
+    /// Stands in for the schedule's own, where that is missing.
+    pub timezone: Option<TimeZone>,
+    pub contacts: Vec<String>,
+    pub subscribers: Vec<String>,
+    /// Whether subscribers get the weekly digest until they choose for themselves.
+    pub digest: bool,
+    /// Schedules first.
+    pub feeds: Vec<Feed>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Feed {
+    pub id: FeedId,
+    pub kind: FeedKind,
+    /// Its place among the agency's feeds of this kind.
+    pub ordinal: usize,
+    pub source: Source,
+    pub users: u64,
+    pub settings: Arc<Settings>,
+    pub rewrite: Option<Rewrite>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FeedKind {
+    Schedule,
+    TripUpdates,
+    VehiclePositions,
+    Alerts,
+}
+
+impl FeedKind {
+    pub const ALL: [Self; 4] = [Self::Schedule, Self::TripUpdates, Self::VehiclePositions, Self::Alerts];
+
+    /// As in feeds.yaml and JSON.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Schedule => "schedule",
+            Self::TripUpdates => "trip_updates",
+            Self::VehiclePositions => "vehicle_positions",
+            Self::Alerts => "alerts",
+        }
+    }
+
+    /// The command-line option that names such a feed.
+    pub fn flag(self) -> String {
+        format!("--{}", self.key().replace('_', "-"))
+    }
+
+    pub fn carries_trips(self) -> bool {
+        matches!(self, Self::TripUpdates | Self::VehiclePositions)
+    }
+}
+
+impl fmt::Display for FeedKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.key().replace('_', " "))
+    }
+}
+
+/// Names a feed in the store. A new address is a new feed; a new key or a new position in a list is not.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FeedId(Arc<str>);
+
+impl FeedId {
+    pub fn new(agency: &str, kind: FeedKind, address: &str) -> Self {
+        Self(format!("{agency}/{}/{}", kind.key(), short_hash(address, 8)).into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for FeedId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Where a feed is, and what it takes to get it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub place: Place,
+    /// The address with its secrets hidden: the only form that is ever shown.
+    pub shown: String,
+    /// The zip inside the zip, for `outer.zip#inner.zip`.
+    pub inner: Option<String>,
+    pub headers: Vec<(String, Secret)>,
+    pub ca_file: Option<PathBuf>,
+    /// The secrets that requests carry.
+    pub secrets: Redactor,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    Url(Secret<Url>),
+    Path(PathBuf),
+    /// Must not be fetched, for the reason given.
+    Withheld(String),
+}
+
+impl Source {
+    pub fn url(&self) -> Option<&Url> {
+        match &self.place {
+            Place::Url(url) => Some(url.expose()),
+            _ => None,
+        }
+    }
+
+    /// `host:port`, which tells servers apart.
+    pub fn host(&self) -> Option<String> {
+        let url = self.url()?;
+        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+    }
+
+    pub fn has_key(&self) -> bool {
+        !self.secrets.is_empty()
+    }
+
+    /// Whether a configured header says something about the client rather than proving who it is.
+    pub fn is_public_header(name: &str) -> bool {
+        ["accept", "user-agent"].iter().any(|public| name.eq_ignore_ascii_case(public))
+    }
+}

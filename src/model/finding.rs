@@ -1,0 +1,144 @@
+//! What a rule saw wrong in one poll.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Redactor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Warning,
+    Error,
+    Critical,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Blame {
+    Agency,
+    Operator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    Inconclusive,
+}
+
+/// Why trip ids do not match. On a tie the first wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    PreviousSchedule,
+    UpcomingSchedule,
+    IdFormat,
+    IdAffix,
+    Renumbered,
+    SomeRoutes,
+    WrongSchedule,
+    Unexplained,
+}
+
+/// Displays a unit enum under its JSON name.
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_serialized!(Severity, Blame, Status, Cause);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: String,
+    pub codes: Vec<String>,
+    pub severity: Severity,
+    pub blame: Blame,
+    pub count: usize,
+    /// How many things were checked.
+    pub of: usize,
+    pub cause: Option<Cause>,
+    pub message: String,
+    pub examples: Vec<String>,
+    /// Which kind of the rule's fault this is, such as `timeout` or `html`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// When a stale feed was last fresh.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_time: Option<super::Time>,
+    /// The share of trips that lost realtime.
+    pub share: f64,
+    /// The routes hit, worst first; none for a fault of the whole feed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<RouteRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
+    /// Every affected id, sorted. Kept with the evidence.
+    #[serde(skip)]
+    pub ids: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RouteRef {
+    pub id: String,
+    /// What riders call it.
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    /// How many ids the cause explains.
+    pub explains: usize,
+    pub pairs: Vec<IdPair>,
+    /// The lowest and highest of the bad ids.
+    pub range: (String, String),
+    /// Some ids that the schedule expects now, and the feed lacks.
+    pub expected: Vec<String>,
+    pub who_fixes: String,
+    /// The `rewrite` setting under which the ids would match.
+    pub setting: Option<String>,
+}
+
+/// A bad id beside the one that was expected, where that is known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdPair {
+    pub realtime: String,
+    pub schedule: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Skipped {
+    pub rule: &'static str,
+    pub reason: &'static str,
+}
+
+impl Finding {
+    pub fn is_critical(&self) -> bool {
+        self.severity == Severity::Critical
+    }
+
+    /// Makes everything that came from the feed fit to show and store.
+    pub fn clean(&mut self, secrets: &Redactor) {
+        const LONGEST_ID: usize = 200;
+        self.message = secrets.clean(&self.message, 1000);
+        let routes = self.routes.iter_mut().flat_map(|route| [&mut route.id, &mut route.name]);
+        let diagnosed = self.diagnosis.iter_mut().flat_map(|diagnosis| {
+            let pairs = diagnosis.pairs.iter_mut();
+            pairs
+                .flat_map(|pair| std::iter::once(&mut pair.realtime).chain(&mut pair.schedule))
+                .chain([&mut diagnosis.range.0, &mut diagnosis.range.1])
+                .chain(&mut diagnosis.expected)
+                .chain(&mut diagnosis.setting)
+        });
+        for text in self.examples.iter_mut().chain(&mut self.ids).chain(routes).chain(diagnosed) {
+            *text = secrets.clean(text, LONGEST_ID);
+        }
+    }
+}

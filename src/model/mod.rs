@@ -1,0 +1,45 @@
+//! The vocabulary that every other module shares.
+
+mod agency;
+mod finding;
+pub mod geo;
+pub mod limits;
+mod poll;
+mod rewrite;
+mod secret;
+mod settings;
+pub mod sniff;
+pub mod text;
+mod time;
+
+pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source};
+pub use finding::{Blame, Cause, Diagnosis, Finding, IdPair, RouteRef, Severity, Skipped, Status};
+pub use poll::{Failure, FailureKind, Poll};
+pub use rewrite::{Rewrite, Trim};
+pub use secret::{Redactor, Secret};
+pub use settings::{RuleSetting, Sample, Settings};
+pub use time::Time;
+
+/// A short, stable, printable digest.
+pub fn short_hash(data: impl AsRef<[u8]>, hex_digits: usize) -> String {
+    use sha2::Digest;
+    let mut digest = hex::encode(sha2::Sha256::digest(data));
+    digest.truncate(hex_digits);
+    digest
+}
+
+/// A fast hash that stands in for an id in memory. Not stable between releases, so never stored.
+pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
+    std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
+}
+
+/// 128 unguessable bits, as text that is safe in URLs and mail headers.
+pub fn random_token() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
+}
+
+/// `part / whole`, or nothing when there is no whole.
+pub fn share(part: impl TryInto<u64>, whole: impl TryInto<u64>) -> Option<f64> {
+    let (part, whole) = (part.try_into().ok()?, whole.try_into().ok()?);
+    (whole > 0).then(|| part as f64 / whole as f64)
+}

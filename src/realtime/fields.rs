@@ -1,0 +1,47 @@
+//! Walking a protobuf message field by field, so that parts can be decoded apart or not at all.
+
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+
+pub(super) struct Field<'a> {
+    pub tag: u32,
+    /// The field with its key, ready to merge into a message.
+    pub whole: &'a [u8],
+    /// The content of a string or a nested message.
+    pub content: Option<&'a [u8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Broken {
+    CutShort,
+    Invalid,
+}
+
+/// Ends after the first error.
+pub(super) fn fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, Broken>> {
+    std::iter::from_fn(move || (!rest.is_empty()).then(|| next_field(&mut rest).inspect_err(|_| rest = &[])))
+}
+
+#[inline]
+fn next_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, Broken> {
+    let start = *rest;
+    let (tag, wire_type) = decode_key(rest).map_err(|_| Broken::Invalid)?;
+    let content = if wire_type == WireType::LengthDelimited {
+        let length = decode_varint(rest).ok().and_then(|length| usize::try_from(length).ok());
+        Some(length.and_then(|length| rest.split_off(..length)).ok_or(Broken::CutShort)?)
+    } else {
+        skip_field(wire_type, tag, rest, DecodeContext::default()).map_err(|_| Broken::Invalid)?;
+        None
+    };
+    Ok(Field { tag, whole: &start[..start.len() - rest.len()], content })
+}
+
+/// The contents of every field with this tag.
+pub(super) fn contents(message: &[u8], tag: u32) -> impl Iterator<Item = &[u8]> {
+    fields(message).flatten().filter(move |field| field.tag == tag).filter_map(|field| field.content)
+}
+
+/// How many nested values a message holds, down to `depth` levels: a bound on what decoding allocates.
+pub(super) fn parts(message: &[u8], depth: u8) -> usize {
+    let nested = |content| 1 + if depth > 1 { parts(content, depth - 1) } else { 0 };
+    fields(message).flatten().filter_map(|field| field.content).map(nested).sum()
+}

@@ -1,0 +1,189 @@
+//! The poll itself: whether a GTFS-Realtime message arrived, and whose fault it is if not.
+
+use super::*;
+use crate::model::sniff::Format;
+use crate::model::text::span;
+use crate::model::{Failure, FailureKind};
+use crate::realtime::Undecodable;
+
+pub static OUR_CLOCK: Rule = Rule {
+    name: "our-clock",
+    blame: Blame::Operator,
+    fault: "this machine's clock seems to be wrong",
+    about: "Many servers disagree with our clock by the same amount, or this one does and no other agrees with us. \
+            Rules that depend on the time are skipped meanwhile, so real faults can go unseen.",
+    fix: "Check time synchronisation on the machine that runs feedwatch.",
+    checks: &[Check::Poll(|setting| match setting.clock_error {
+        Some(error) => {
+            let side = if error > 0 { "behind" } else { "ahead of" };
+            OUR_CLOCK.finding(format!("our clock is {} {side} the server's", seconds(error))).into()
+        }
+        None if setting.poll.outcome.is_ok() => Verdict::Pass,
+        None => Verdict::Idle,
+    })],
+    ..CRITICAL
+};
+
+/// Passes when a body came, and says nothing of failures that `describe` leaves to other rules.
+fn on_failure(setting: &Setting, describe: impl Fn(&Failure) -> Option<Finding>) -> Verdict {
+    match &setting.poll.outcome {
+        Ok(_) => Verdict::Pass,
+        Err(failure) => describe(failure).map_or(Verdict::Idle, |finding| {
+            Finding { kind: Some(failure.kind.name().into()), ..finding }.into()
+        }),
+    }
+}
+
+/// A failed fetch as a finding, with its blame.
+pub(super) fn failed_fetch(rule: &Rule, failure: &Failure, network_down: bool) -> Finding {
+    let finding = Finding { kind: Some(failure.kind.name().into()), ..rule.finding(&failure.detail) };
+    if network_down && failure.kind.is_network() {
+        let message =
+            format!("{failure}; many hosts began to fail together, so the fault is probably in our network");
+        return Finding { blame: Blame::Operator, message, ..finding };
+    }
+    Finding { blame: failure.kind.blame(), ..finding }
+}
+
+pub static UNREACHABLE: Rule = Rule {
+    name: "unreachable",
+    fault: "the feed cannot be fetched",
+    about: "DNS, the connection or TLS fails, the response outlasts `timeout`, redirects go round in circles, or the \
+            server answers with an error status. Riders get no realtime at all. It is our fault when a fifth of all \
+            hosts, and at least 3, start failing together, or when a local file or a limit of ours is the cause.",
+    fix: "Restore the server, or tell consumers the feed's new address.",
+    checks: &[Check::Poll(|setting| {
+        on_failure(setting, |failure| {
+            let has_own_rule = matches!(
+                failure.kind,
+                FailureKind::Denied | FailureKind::RateLimited | FailureKind::Withheld
+            );
+            (!has_own_rule).then(|| failed_fetch(&UNREACHABLE, failure, setting.network_down))
+        })
+    })],
+    ..CRITICAL
+};
+
+/// The start of a text body, for a message.
+fn excerpt(setting: &Setting) -> String {
+    let body = setting.poll.outcome.as_deref().unwrap_or_default();
+    setting.secrets.clean(&lossy(&body[..body.len().min(8192)]).split_whitespace().join(" "), 160)
+}
+
+fn is_text(format: Format) -> bool {
+    !matches!(format, Format::Gzip | Format::Zip)
+}
+
+pub static ACCESS_DENIED: Rule = Rule {
+    name: "access-denied",
+    blame: Blame::Operator,
+    fault: "the server refuses us",
+    about: "The server answers 401 or 403; or, on a feed with a key, 400 or a text of under 1 KiB, which is how some \
+            APIs refuse one. The feed may be fine for everyone else.",
+    fix: "Renew the key, or ask the agency to admit our address and User-Agent.",
+    checks: &[Check::Poll(|setting| match (&setting.snapshot, &setting.poll.outcome) {
+        (Some(Err(Undecodable::OtherFormat(format))), Ok(body))
+            if setting.feed.source.has_key()
+                && body.len() < 1024
+                && is_text(*format)
+                && *format != Format::TextDump =>
+        {
+            let message =
+                "the server sent a short text in place of the feed, which is how some APIs refuse a key";
+            Finding { examples: vec![excerpt(setting)], ..ACCESS_DENIED.finding(message) }.into()
+        }
+        _ => on_failure(setting, |it| {
+            (it.kind == FailureKind::Denied).then(|| ACCESS_DENIED.finding(&it.detail))
+        }),
+    })],
+    ..CRITICAL
+};
+
+pub static RATE_LIMITED: Rule = Rule {
+    name: "rate-limited",
+    blame: Blame::Operator,
+    fault: "the server says that we ask too often",
+    about: "The server answers 429. Polling slows down and honours Retry-After. In `check` this is a warning, and the \
+            feed is inconclusive.",
+    fix: "Add the host to `rate_limits`, or lengthen `interval`.",
+    checks: &[Check::Poll(|setting| {
+        let severity = if setting.one_off { Severity::Warning } else { Severity::Critical };
+        on_failure(setting, |it| {
+            (it.kind == FailureKind::RateLimited)
+                .then(|| Finding { severity, ..RATE_LIMITED.finding(&it.detail) })
+        })
+    })],
+    ..CRITICAL
+};
+
+pub static UNPARSABLE: Rule = Rule {
+    name: "unparsable",
+    fault: "the response is not GTFS-Realtime",
+    about: "The body is HTML, JSON, XML, gzip data, cut short, or otherwise no GTFS-Realtime message. Riders get no \
+            realtime at all. A snapshot that is over one of our limits is our fault.",
+    fix: "Serve the binary protobuf message, whole. Write it to a new file and rename that, so that nobody reads half.",
+    follows: &["access-denied"],
+    checks: &[Check::Poll(|setting| match &setting.snapshot {
+        None => Verdict::Idle,
+        Some(Ok(_)) => Verdict::Pass,
+        Some(Err(error)) => Finding {
+            kind: Some(error.name().into()),
+            blame: if matches!(error, Undecodable::TooLarge { .. }) {
+                Blame::Operator
+            } else {
+                Blame::Agency
+            },
+            examples: matches!(error, Undecodable::OtherFormat(it) if is_text(*it))
+                .then(|| excerpt(setting))
+                .into_iter()
+                .collect(),
+            ..UNPARSABLE.finding(error.to_string())
+        }
+        .into(),
+    })],
+    ..CRITICAL
+};
+
+pub static NOT_FETCHED: Rule = Rule {
+    name: "not-fetched",
+    blame: Blame::Operator,
+    fault: "feedwatch chose not to fetch the feed",
+    about: "Only in `check`: a secret is not set, the address is not trusted with it, or `rate_limits` leaves no room. \
+            The feed is inconclusive.",
+    fix: "Check the feed where its secret is available.",
+    checks: &[
+        Check::Poll(|setting| not_fetched(setting.poll.outcome.as_ref().err())),
+        Check::Schedule(|scene| not_fetched(scene.failure.map(|(failure, _)| failure))),
+    ],
+    ..WARNING
+};
+
+fn not_fetched(failure: Option<&Failure>) -> Verdict {
+    failure
+        .filter(|it| it.kind == FailureKind::Withheld)
+        .map_or(Verdict::Pass, |it| NOT_FETCHED.finding(&it.detail).into())
+}
+
+pub static SLOW_RESPONSE: Rule = Rule {
+    name: "slow-response",
+    fault: "the response is slow",
+    about: "The feed arrives, but takes more than 5 seconds. Some consumers give up sooner.",
+    fix: "Serve a prepared file, compressed, rather than building it for each request.",
+    checks: &[Check::Poll(|setting| match setting.poll.took {
+        _ if setting.poll.outcome.is_err() => Verdict::Idle,
+        took if took.as_secs_f64() > 5.0 => {
+            SLOW_RESPONSE.finding(format!("the response took {}", span(took))).into()
+        }
+        _ => Verdict::Pass,
+    })],
+    ..WARNING
+};
+
+pub static UNRELIABLE: Rule = Rule {
+    name: "unreliable",
+    fault: "the feed keeps failing for short spells",
+    about: "Critical verdicts fill a fifth of the last hour (`unreliable_threshold`), though none lasts long enough to \
+            open an incident. Time is counted, not polls. Riders see realtime come and go.",
+    fix: "Look for one bad server behind a load balancer, or a job that restarts.",
+    ..CRITICAL
+};

@@ -1,0 +1,167 @@
+//! Trip updates and vehicle positions compared with each other. The two arrive at different moments,
+//! so only runs in mid-course are compared.
+
+use foldhash::{HashMap, HashSet};
+
+use super::positions::is_on_rails;
+use super::*;
+use crate::model::fingerprint;
+use crate::realtime::posix_stamp;
+use crate::resolve::{Run, RunKey};
+use crate::rules::engine::{Outlook, UpdateFacts};
+
+fn update_for(scene: &Scene, run: &RunKey) -> Option<UpdateFacts> {
+    scene
+        .news()
+        .filter(|news| news.has_recent_updates(scene.now()))
+        .find_map(|news| news.updates.get(run).copied())
+}
+
+fn mid_run<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a Mention<'a>, &'a Run<'a>)> {
+    let now = scene.now();
+    let runs = scene.mentions.iter().filter_map(|mention| Some((mention, mention.run()?)));
+    runs.filter(move |(mention, run)| run.is_mid_run(now) && !mention.relationship.is_cancelled())
+}
+
+fn without_updates(scene: &Scene) -> Option<Verdict> {
+    (!scene.news().any(|news| news.has_recent_updates(scene.now())))
+        .then_some(Verdict::Skipped("there are no recent trip updates to compare with"))
+}
+
+pub static PAIRING_MISMATCH: Rule = Rule {
+    name: "pairing-mismatch",
+    codes: &["E047"],
+    fault: "the trip update names another vehicle",
+    about: "The two feeds disagree on which vehicle runs the trip, so apps show one vehicle's position with another's \
+            predictions. For coupled trains it is enough that one unit agrees.",
+    fix: "Take both feeds from the same assignment, and use the same vehicle ids.",
+    differs: Some("Works across separate feeds, for runs in mid-course, and counts a run once."),
+    needs: &[Need::Timetable, Need::Fresh],
+    checks: &[Check::Snapshot(Scope::Positions, |scene| {
+        without_updates(scene).unwrap_or_else(|| {
+            let paired =
+                mid_run(scene).filter(|(it, _)| it.position.is_some()).filter_map(|(mention, run)| {
+                    Some((
+                        mention,
+                        run.key,
+                        update_for(scene, &run.key)?.vehicle? == fingerprint(mention.vehicle_id()?),
+                    ))
+                });
+            let (agreeing, others): (Vec<_>, Vec<_>) = paired.partition(|(_, _, agrees)| *agrees);
+            let mut settled: HashSet<_> = agreeing.iter().map(|(_, run, _)| *run).collect();
+            PAIRING_MISMATCH.over("vehicles", agreeing.iter().chain(&others), |(it, run, _)| {
+                settled.insert(*run).then(|| it.label())
+            })
+        })
+    })],
+    ..ERROR
+};
+
+pub static MISSING_FROM_OTHER_FEED: Rule = Rule {
+    name: "missing-from-other-feed",
+    codes: &["W003"],
+    fault: "in only one of trip updates and vehicle positions",
+    about: "A run in mid-course has a position but no predictions, or a vehicle assigned but no position. Only routes \
+            that both feeds carry are compared.",
+    fix: "Publish both for every running trip.",
+    differs: Some(
+        "Works across separate feeds and counts a run once. Updates for a vehicle's later trips need no position.",
+    ),
+    needs: &[Need::Timetable, Need::Fresh],
+    checks: &[Check::Snapshot(Scope::Positions, |scene| {
+        without_updates(scene).unwrap_or_else(|| {
+            let route_of = |run: &RunKey| {
+                Some((run.schedule, scene.schedules().get(run.schedule)?.trip(run.trip).route))
+            };
+            let positions = || scene.mentions.iter().filter(|mention| mention.position.is_some());
+            let located: HashSet<_> = positions().filter_map(|it| Some(it.run()?.key)).collect();
+            let vehicles: HashSet<_> = positions().filter_map(Mention::vehicle_id).map(fingerprint).collect();
+            let updates = || {
+                scene
+                    .news()
+                    .filter(|news| news.has_recent_updates(scene.now()))
+                    .flat_map(|news| &news.updates)
+            };
+            let routes = [
+                located.iter().map(route_of).collect::<HashSet<_>>(),
+                updates().map(|(run, _)| route_of(run)).collect(),
+            ];
+
+            // A late vehicle is still on its previous trip, which is no fault.
+            let expects_position = |facts: &UpdateFacts| {
+                facts.mid_run && facts.vehicle.is_some_and(|it| !vehicles.contains(&it))
+            };
+            let mut unlocated: Vec<_> = updates()
+                .filter(|(run, facts)| expects_position(facts) && !located.contains(run))
+                .map(|(run, _)| *run)
+                .collect();
+            unlocated.sort_unstable();
+            let with_position = mid_run(scene).filter(|(it, _)| it.position.is_some());
+            let runs = with_position
+                .map(|(_, run)| (run.key, update_for(scene, &run.key).is_none().then_some("no trip update")));
+            let runs = runs.chain(unlocated.into_iter().map(|run| (run, Some("no position"))));
+            MISSING_FROM_OTHER_FEED.over("runs", runs, |(run, lack)| {
+                let lack = lack.filter(|_| routes.iter().all(|side| side.contains(&route_of(&run))))?;
+                Some(format!(
+                    "trip {}: {lack}",
+                    lossy(scene.schedules().get(run.schedule)?.trip_ids.name(run.trip))
+                ))
+            })
+        })
+    })],
+    ..WARNING
+};
+
+pub static PREDICTION_CONTRADICTS_POSITION: Rule = Rule {
+    name: "prediction-contradicts-position",
+    fault: "the vehicle has passed a stop that it is predicted to reach later",
+    about: "By its current_stop_sequence the vehicle is beyond a stop that the trip update puts 5 minutes or more \
+            ahead. Riders wait for a vehicle that has gone.",
+    fix: "Compute predictions from the latest position.",
+    needs: &[Need::Timetable, Need::Fresh],
+    checks: &[Check::Snapshot(Scope::Positions, |scene| {
+        without_updates(scene).unwrap_or_else(|| {
+            let vehicles =
+                mid_run(scene).filter_map(|(mention, run)| Some((mention, run, mention.position?)));
+            PREDICTION_CONTRADICTS_POSITION.over("vehicles", vehicles, |(mention, run, position)| {
+                let facts = update_for(scene, &run.key).filter(|_| !run.keeps_headway())?;
+                let (outlook, at) = (facts.outlook?, position.current_stop_sequence?);
+                let lead =
+                    outlook.time - posix_stamp(position.timestamp).unwrap_or(0).max(scene.now().unix());
+                let is_same_vehicle =
+                    facts.vehicle.zip(mention.vehicle_id()).is_none_or(|(a, b)| a == fingerprint(b));
+                (is_same_vehicle && at > outlook.sequence && lead >= Outlook::MARGIN).then(|| {
+                    format!(
+                        "{}: at stop_sequence {at}, but due at {} in {}",
+                        mention.label(),
+                        outlook.sequence,
+                        seconds(lead)
+                    )
+                })
+            })
+        })
+    })],
+    ..WARNING
+};
+
+pub static VEHICLE_ON_TWO_TRIPS: Rule = Rule {
+    name: "vehicle-on-two-trips",
+    fault: "its vehicle is in mid-run on another trip",
+    about: "Trip updates put one vehicle on two runs that are both well under way. Trips of one block, and trains, \
+            which can be coupled, are exempt.",
+    fix: "Release a vehicle from its trip when it takes another.",
+    needs: &[Need::Timetable, Need::Fresh],
+    checks: &[Check::Snapshot(Scope::Trips, |scene| {
+        let mut first_runs: HashMap<&[u8], &Run> = HashMap::default();
+        let updates = mid_run(scene)
+            .filter(|(it, run)| it.update.is_some() && !is_on_rails(it) && run.frequencies().is_empty());
+        VEHICLE_ON_TWO_TRIPS.over("trip updates", updates, |(mention, run)| {
+            let other = *first_runs.entry(mention.vehicle_id()?).or_insert(run);
+            let block = |run: &Run| run.schedule.trip(run.key.trip).block;
+            let same_block = block(run).is_some() && block(run) == block(other);
+            (other.key != run.key && !same_block)
+                .then(|| format!("{}: also {}", mention.label(), lossy(other.id())))
+        })
+    })],
+    ..WARNING
+};

@@ -1,0 +1,236 @@
+//! The schedule: whether we have one, whether it covers today, and whether all of it could be read.
+
+use std::time::Duration;
+
+use jiff::civil::Date;
+
+use super::*;
+use crate::model::text::{counted, percent, span};
+use crate::model::{Failure, FailureKind, Feed, Redactor, Time};
+use crate::schedule::{Schedule, Table, add_days};
+
+pub struct ScheduleScene<'a> {
+    pub feed: &'a Feed,
+    pub now: Time,
+    pub state: ScheduleState<'a>,
+    /// The latest download's failure, and since when downloads have failed.
+    pub failure: Option<(&'a Failure, Time)>,
+    /// The last date that any stored version covers.
+    pub last_day: Option<Date>,
+    /// When the published version takes effect, if it has not yet.
+    pub upcoming: Option<Date>,
+    /// How many of today's trip ids that version lacks, and how many there are.
+    pub ids_lost: Option<(usize, usize)>,
+    pub published_covers_today: bool,
+    pub network_down: bool,
+    pub clock_in_doubt: bool,
+    pub one_off: bool,
+    pub secrets: &'a Redactor,
+}
+
+#[derive(Clone, Copy)]
+pub enum ScheduleState<'a> {
+    Loading,
+    Missing,
+    InForce(&'a Schedule),
+}
+
+impl<'a> ScheduleState<'a> {
+    pub fn in_force(self) -> Option<&'a Schedule> {
+        match self {
+            Self::InForce(schedule) => Some(schedule),
+            _ => None,
+        }
+    }
+}
+
+/// Judges the schedule in force, if there is one; `None` passes.
+fn of_loaded(scene: &ScheduleScene, check: impl Fn(&Schedule) -> Option<Finding>) -> Verdict {
+    scene
+        .state
+        .in_force()
+        .map_or(Verdict::Idle, |schedule| check(schedule).map_or(Verdict::Pass, Verdict::from))
+}
+
+/// Judges today against the first and last dates of the schedule in force.
+fn of_dates(
+    scene: &ScheduleScene,
+    check: impl Fn(&Schedule, Date, (Date, Date)) -> Option<Finding>,
+) -> Verdict {
+    match scene.state.in_force() {
+        Some(_) if scene.clock_in_doubt => Verdict::Skipped("our own clock is in doubt"),
+        Some(schedule) if !schedule.has_calendar() => {
+            Verdict::Skipped("the schedule's calendar is missing or partly unreadable")
+        }
+        _ => {
+            of_loaded(scene, |schedule| check(schedule, schedule.today(scene.now), schedule.calendar.span()?))
+        }
+    }
+}
+
+pub static SCHEDULE_UNAVAILABLE: Rule = Rule {
+    name: "schedule-unavailable",
+    fault: "the schedule cannot be downloaded or read",
+    about: "Critical when there is no usable copy, or after a day of failed downloads; until then a warning, and the \
+            last good copy stays in use. Blame falls as it does for a realtime feed.",
+    fix: "Publish a GTFS zip at a permanent address that needs no browser.",
+    checks: &[Check::Schedule(|scene| {
+        let Some((failure, since)) = scene.failure.filter(|(it, _)| it.kind != FailureKind::Withheld) else {
+            return of_loaded(scene, |_| None);
+        };
+        let mut finding = super::fetching::failed_fetch(&SCHEDULE_UNAVAILABLE, failure, scene.network_down);
+        let failing_for = scene.now.since(since);
+        let has_copy = !matches!(scene.state, ScheduleState::Missing);
+        if has_copy {
+            finding.message +=
+                &format!("; downloads have failed for {}, and an older copy is in use", span(failing_for));
+        }
+        if (has_copy && failing_for < Duration::from_hours(24))
+            || (scene.one_off && failure.kind == FailureKind::RateLimited)
+        {
+            finding.severity = Severity::Warning;
+        }
+        finding.into()
+    })],
+    ..CRITICAL
+};
+
+pub static SCHEDULE_EXPIRED: Rule = Rule {
+    name: "schedule-expired",
+    fault: "the schedule has run out",
+    about: "The calendar ended before today, and no stored version covers today. Apps show no trips at all. Ids are \
+            still counted, but this is the root cause.",
+    fix: "Publish the current schedule.",
+    checks: &[Check::Schedule(|scene| {
+        of_dates(scene, |schedule, today, (_, last)| {
+            let finding = || SCHEDULE_EXPIRED.finding(format!("the schedule's last day was {last}"));
+            (today > last && !schedule.covers(scene.now))
+                .then(|| Finding { examples: vec![last.to_string()], ..finding() })
+        })
+    })],
+    ..CRITICAL
+};
+
+pub static SCHEDULE_NOT_STARTED: Rule = Rule {
+    name: "schedule-not-started",
+    fault: "the schedule only starts later",
+    about: "The calendar begins after today, and no stored version covers today. Apps show no trips until then.",
+    fix: "Publish one dataset that holds both the current and the coming service.",
+    checks: &[Check::Schedule(|scene| {
+        of_dates(scene, |schedule, today, (first, _)| {
+            let finding = || SCHEDULE_NOT_STARTED.finding(format!("the schedule's first day is {first}"));
+            (today < first && !schedule.covers(scene.now))
+                .then(|| Finding { examples: vec![first.to_string()], ..finding() })
+        })
+    })],
+    ..CRITICAL
+};
+
+pub static SCHEDULE_EXPIRING: Rule = Rule {
+    name: "schedule-expiring",
+    fault: "the schedule is about to run out",
+    about: "No stored version reaches 7 days ahead. Apps need some days to take in a new schedule.",
+    fix: "Publish the next schedule now.",
+    follows: &["schedule-expired", "schedule-not-started"],
+    checks: &[Check::Schedule(|scene| {
+        of_dates(scene, |_, today, (_, own_last)| {
+            let last = scene.last_day.unwrap_or(own_last);
+            let finding = || SCHEDULE_EXPIRING.finding(format!("the schedule's last day is {last}"));
+            (last < add_days(today, 7)).then(|| Finding { examples: vec![last.to_string()], ..finding() })
+        })
+    })],
+    ..WARNING
+};
+
+pub static SCHEDULE_PUBLISHED_EARLY: Rule = Rule {
+    name: "schedule-published-early",
+    fault: "the published schedule does not cover today",
+    about: "The file has been replaced by one that starts later. We go on with our older copy, but an app that \
+            downloads it now shows no service.",
+    fix: "Publish one dataset that holds both the current and the coming service.",
+    follows: &["schedule-expired", "schedule-not-started"],
+    checks: &[Check::Schedule(|scene| {
+        of_loaded(scene, |_| {
+            let date = scene.upcoming.filter(|_| !scene.published_covers_today)?;
+            Some(SCHEDULE_PUBLISHED_EARLY.finding(format!("the published schedule only starts on {date}")))
+        })
+    })],
+    ..WARNING
+};
+
+pub static SCHEDULE_IDS_CHANGING: Rule = Rule {
+    name: "schedule-ids-changing",
+    fault: "trip ids are about to change",
+    about: "A schedule that is published but not yet in force lacks 5% or more of today's trip ids. Subscribers are \
+            told once, with the date.",
+    fix: "Make sure that the realtime system loads the new schedule on that date.",
+    checks: &[Check::Schedule(|scene| {
+        of_loaded(scene, |_| {
+            let (date, (lost, of)) = scene.upcoming.zip(scene.ids_lost)?;
+            let part = share(lost, of).filter(|part| *part >= scene.feed.settings.trip_threshold)?;
+            let message = format!("{} of today's trip ids will stop matching on {date}", percent(part));
+            Some(Finding { count: lost, of, share: part, ..SCHEDULE_IDS_CHANGING.finding(message) })
+        })
+    })],
+    ..WARNING
+};
+
+pub static SCHEDULE_INCOMPLETE: Rule = Rule {
+    name: "schedule-incomplete",
+    fault: "the schedule lacks a required file",
+    about: "A required file is missing or empty, or most trips have no stop times. Trip ids are still matched; the \
+            rules that need the rest are skipped.",
+    fix: "Export the whole dataset.",
+    checks: &[Check::Schedule(|scene| {
+        of_loaded(scene, |schedule| {
+            // A file that is there but unreadable is the next rule's business.
+            let absent = |table: &Table| schedule.table(*table).rows + schedule.table(*table).unreadable == 0;
+            let required = [Table::Agency, Table::Routes, Table::Stops, Table::StopTimes];
+            let mut gaps: Vec<_> =
+                required.into_iter().filter(absent).map(|table| format!("no {table}")).collect();
+            if [Table::Calendar, Table::CalendarDates].iter().all(absent) {
+                gaps.push("no calendar.txt or calendar_dates.txt".to_owned());
+            }
+            let untimed = schedule.trip_ids.len() - schedule.trips_with_times();
+            if schedule.table(Table::StopTimes).is_whole() && untimed > schedule.trips_with_times() {
+                gaps.push(format!("{} without stop times", counted(untimed, "trip")));
+            }
+            let finding = || SCHEDULE_INCOMPLETE.finding(format!("the schedule has {}", gaps.join(", ")));
+            (!gaps.is_empty()).then(|| Finding { count: gaps.len(), of: required.len() + 1, ..finding() })
+        })
+    })],
+    ..ERROR
+};
+
+pub static SCHEDULE_UNREADABLE_ROWS: Rule = Rule {
+    name: "schedule-unreadable-rows",
+    fault: "the row cannot be read",
+    about: "A row, or a file's header, is malformed. Only that row or file is lost, and rules that its absence could \
+            mislead are skipped.",
+    fix: "Correct the lines named.",
+    checks: &[Check::Schedule(|scene| {
+        of_loaded(scene, |schedule| {
+            let reports = Table::ALL.map(|(table, _)| schedule.table(table));
+            let count: usize = reports.iter().map(|report| report.unreadable).sum();
+            let of: usize = reports.iter().map(|report| report.rows.max(report.unreadable)).sum();
+            // One from each file before a second from any.
+            let problems = (0..EXAMPLES)
+                .flat_map(|nth| reports.iter().filter_map(move |it| it.problems.get(nth).cloned()));
+            (count > 0).then(|| SCHEDULE_UNREADABLE_ROWS.counted(count, of, "rows", problems))
+        })
+    })],
+    ..ERROR
+};
+
+pub static SCHEDULE_IRREGULAR: Rule = Rule {
+    name: "schedule-irregular",
+    fault: "the schedule has a flaw that we work round",
+    about: "The files are in a subfolder, or trips.txt repeats an id. Stricter consumers refuse such a schedule.",
+    fix: "Put the files at the root of the zip, and give each trip one row.",
+    checks: &[Check::Schedule(|scene| {
+        of_loaded(scene, |schedule| {
+            (!schedule.notes.is_empty()).then(|| SCHEDULE_IRREGULAR.finding(schedule.notes.join("; ")))
+        })
+    })],
+    ..WARNING
+};

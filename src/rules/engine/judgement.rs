@@ -1,0 +1,164 @@
+//! The sum of all verdicts on one poll.
+
+use std::cmp::Reverse;
+
+use foldhash::HashSet;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::walk::Walk;
+use super::{Scene, Setting, Verdicts};
+use crate::model::text::lossy;
+use crate::model::{Blame, Feed, FeedKind, Finding, Redactor, Severity, Skipped, Status};
+use crate::resolve::{Coverage, Resolution};
+use crate::rules::{Rule, ScheduleScene, Verdict};
+
+/// Where the bars of the delay histogram meet, in seconds late.
+pub const DELAY_BOUNDS: [i64; 6] = [-60, 60, 180, 300, 600, 1200];
+
+#[derive(Clone, Debug, Default)]
+pub struct Judgement {
+    /// Worst first; among critical ones, the root cause first.
+    pub findings: Vec<Finding>,
+    pub skipped: Vec<Skipped>,
+    /// The rules that were put to the test and stayed under half their threshold.
+    pub clear: Vec<&'static str>,
+    /// Whether there was anything to judge.
+    pub conclusive: bool,
+    pub age_seconds: Option<i64>,
+    pub trips: Option<TripCounts>,
+    pub coverage: Option<Coverage>,
+    /// Unknown without a timetable.
+    pub in_service: Option<bool>,
+    pub minimum: usize,
+    /// Entities of the feed's own kind.
+    pub entities: usize,
+    pub partial_by_design: bool,
+    pub audited: usize,
+    pub audited_all: bool,
+    pub delays: [u32; DELAY_BOUNDS.len() + 1],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TripCounts {
+    /// Distinct ids that must be in trips.txt.
+    pub checked: usize,
+    pub unknown: usize,
+    pub unknown_ids: Vec<String>,
+    /// Distinct ids that need not be, shown so that they cannot hide a mismatch.
+    pub extra: usize,
+}
+
+impl Judgement {
+    pub fn status(&self, fail_on: Severity) -> Status {
+        match self.findings.first() {
+            Some(worst) if worst.severity >= fail_on => Status::Fail,
+            _ if self.conclusive => Status::Pass,
+            _ => Status::Inconclusive,
+        }
+    }
+
+    pub fn critical(&self, blame: Blame) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.is_critical() && finding.blame == blame)
+    }
+
+    pub fn has_critical(&self) -> bool {
+        self.findings.iter().any(Finding::is_critical)
+    }
+
+    pub(super) fn of_poll(setting: &Setting, verdicts: Verdicts) -> Self {
+        Self {
+            in_service: setting.service.map(|service| service.in_service),
+            minimum: setting.minimum(),
+            ..Self::from_verdicts(setting.feed, setting.secrets, verdicts)
+        }
+    }
+
+    pub(super) fn of_snapshot(scene: &Scene, verdicts: Verdicts, walk: &Walk) -> Self {
+        let entities = scene.entities_of_kind();
+        let partial_by_design = scene.is_partial_by_design();
+        let may_be_empty = scene.feed.kind == FeedKind::Alerts || partial_by_design;
+        // Ids that could not be matched for want of a schedule have not passed.
+        let unmatched = scene.schedule_gap.is_some() && scene.has_schedule_feed;
+        let says_something =
+            entities > 0 && !scene.is_old() && !(unmatched && scene.feed.kind.carries_trips());
+        Self {
+            conclusive: says_something || (may_be_empty && scene.snapshot.header.is_some()),
+            age_seconds: scene.age.map(|(age, _)| age.max(0)),
+            trips: TripCounts::of(scene),
+            coverage: scene.coverage.clone(),
+            entities,
+            partial_by_design,
+            audited: walk.audited,
+            audited_all: walk.audited == scene.mentions.len(),
+            delays: walk.delays,
+            ..Self::of_poll(scene, verdicts)
+        }
+    }
+
+    pub(super) fn of_schedule(scene: &ScheduleScene, verdicts: Verdicts) -> Self {
+        Self {
+            conclusive: scene.state.in_force().is_some(),
+            audited_all: true,
+            ..Self::from_verdicts(scene.feed, scene.secrets, verdicts)
+        }
+    }
+
+    fn from_verdicts(feed: &Feed, secrets: &Redactor, verdicts: Verdicts) -> Self {
+        let mut judgement = Self::default();
+        let mut failed = Vec::new();
+        for (rule, verdict) in verdicts {
+            let chosen = feed.settings.rules.get(rule.name).map(|setting| setting.severity());
+            if matches!(verdict, Verdict::Pass) || (matches!(verdict, Verdict::Faint(_)) && chosen.is_none())
+            {
+                judgement.clear.push(rule.name);
+            }
+            match verdict {
+                Verdict::Pass | Verdict::Idle => {}
+                Verdict::Skipped(reason) => judgement.skipped.push(Skipped { rule: rule.name, reason }),
+                Verdict::Fail(mut finding) | Verdict::Faint(mut finding) => {
+                    if let Some(severity) = chosen.unwrap_or(Some(finding.severity)) {
+                        finding.severity = severity;
+                        failed.push((rule, *finding));
+                    }
+                }
+            }
+        }
+        let critical: Vec<_> =
+            failed.iter().filter(|(_, it)| it.is_critical()).map(|(rule, _)| rule.name).collect();
+        failed.retain(|(rule, _)| !rule.follows.iter().any(|cause| critical.contains(cause)));
+        failed.sort_by_cached_key(|(rule, finding)| {
+            let depth = finding.is_critical().then(|| Rule::all().position(|other| other.name == rule.name));
+            (Reverse(finding.severity), depth, Reverse(finding.count), rule.name)
+        });
+        judgement.findings = failed.into_iter().map(|(_, finding)| finding).collect();
+        judgement.findings.iter_mut().for_each(|finding| finding.clean(secrets));
+        judgement
+    }
+}
+
+impl TripCounts {
+    fn of(scene: &Scene) -> Option<Self> {
+        if scene.schedules().is_empty()
+            || scene.schedule_loading
+            || (scene.mentions.is_empty() && !scene.feed.kind.carries_trips())
+        {
+            return None;
+        }
+        let ids_where = |wanted: fn(&Resolution) -> bool| {
+            scene
+                .mentions
+                .iter()
+                .filter(move |it| wanted(&it.resolution))
+                .filter_map(|mention| mention.trip_id())
+        };
+        let unknown = ids_where(|it| matches!(it, Resolution::UnknownId)).sorted_unstable().dedup();
+        let unknown_ids: Vec<_> = unknown.map(|id| scene.secrets.redact(&lossy(id))).collect();
+        Some(Self {
+            checked: scene.checked_ids(),
+            unknown: unknown_ids.len(),
+            unknown_ids,
+            extra: ids_where(|it| matches!(it, Resolution::Extra)).collect::<HashSet<_>>().len(),
+        })
+    }
+}

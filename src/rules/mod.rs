@@ -1,0 +1,214 @@
+//! The rules. Each is one value that holds its name, codes, severity, explanation and checks.
+
+mod checks;
+mod engine;
+
+pub use checks::schedule::{ScheduleScene, ScheduleState};
+pub use checks::{FAMILIES, named};
+pub use engine::{
+    Audit, DELAY_BOUNDS, Habits, Judgement, Past, Peers, Scene, Setting, TripCounts, Visit, judge,
+    judge_schedule,
+};
+
+use crate::model::text::{nearest, thousands};
+use crate::model::{Blame, Finding, Severity, share};
+use crate::realtime::wire::{Alert, EntitySelector, FeedEntity};
+
+pub struct Rule {
+    pub name: &'static str,
+    /// What other validators call it.
+    pub codes: &'static [&'static str],
+    /// The worst that it gives by default.
+    pub severity: Severity,
+    pub blame: Blame,
+    /// What we saw, as it follows a count: "3 of 40 trips: …".
+    pub fault: &'static str,
+    /// When exactly it fires, and what riders lose.
+    pub about: &'static str,
+    pub fix: &'static str,
+    /// How it departs from the rule of the same code in MobilityData's validator.
+    pub differs: Option<&'static str>,
+    needs: &'static [Need],
+    /// When one of these is critical, a finding of this rule is only its consequence.
+    follows: &'static [&'static str],
+    checks: &'static [Check],
+}
+
+const ERROR: Rule = Rule {
+    name: "",
+    codes: &[],
+    severity: Severity::Error,
+    blame: Blame::Agency,
+    fault: "",
+    about: "",
+    fix: "",
+    differs: None,
+    needs: &[],
+    follows: &[],
+    checks: &[],
+};
+const WARNING: Rule = Rule { severity: Severity::Warning, ..ERROR };
+const CRITICAL: Rule = Rule { severity: Severity::Critical, ..ERROR };
+
+/// What a rule must have before it can judge.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    /// A schedule that covers today.
+    Schedule,
+    Routes,
+    Stops,
+    StopTimes,
+    Shapes,
+    /// Knowing which runs are under way.
+    Timetable,
+    /// A clock that is not in doubt.
+    Clock,
+    /// A snapshot that is not stale, even where staleness is excused.
+    Fresh,
+    /// An earlier poll of this feed.
+    Past,
+}
+
+/// The detail of a fault, where there is one; it may be empty.
+type Fault = Option<String>;
+
+/// What a rule looks at. The engine does the walking and the counting.
+enum Check {
+    /// How the poll ended, whether or not it gave a snapshot.
+    Poll(fn(&Setting) -> Verdict),
+    Schedule(fn(&ScheduleScene) -> Verdict),
+    /// The snapshot as a whole. A rule with one of these has no other check.
+    Snapshot(Scope, fn(&Scene) -> Verdict),
+    Header(fn(&Scene, &crate::realtime::wire::FeedHeader) -> Fault),
+    Entity(fn(&Scene, &FeedEntity) -> Fault),
+    Alert(fn(&Scene, &Alert) -> Fault),
+    Selector(fn(&Scene, &EntitySelector) -> Fault),
+    /// Each audited trip update and vehicle position.
+    Trip(fn(&Scene, &Audit) -> Fault),
+    Update(fn(&Scene, &Audit) -> Fault),
+    Position(fn(&Scene, &Audit, &crate::realtime::wire::VehiclePosition) -> Fault),
+    /// Each stop update of each audited trip.
+    Stop(fn(&Audit, &Visit) -> bool),
+}
+
+/// The snapshots that a check is about.
+enum Scope {
+    Any,
+    Trips,
+    Positions,
+}
+
+enum Verdict {
+    Pass,
+    /// There was nothing of the kind to look at.
+    Idle,
+    Skipped(&'static str),
+    Fail(Box<Finding>),
+    /// Failing, but by less than half its threshold: an incident can close over this.
+    Faint(Box<Finding>),
+}
+
+const EXAMPLES: usize = 5;
+
+impl Rule {
+    pub fn all() -> impl Iterator<Item = &'static Rule> {
+        FAMILIES.iter().flat_map(|(_, rules)| rules.iter().copied())
+    }
+
+    /// The rules with this name or code, or a message that suggests one.
+    pub fn find(name: &str) -> Result<Vec<&'static Rule>, String> {
+        let is_it =
+            |rule: &&Rule| [rule.name].iter().chain(rule.codes).any(|it| it.eq_ignore_ascii_case(name));
+        let found: Vec<_> = Self::all().filter(is_it).collect();
+        if found.is_empty() {
+            let hint = nearest(name, Self::all().map(|rule| rule.name))
+                .map_or("`feedwatch explain` lists them".to_owned(), |near| {
+                    format!("did you mean `{near}`?")
+                });
+            return Err(format!("no rule is called `{name}`; {hint}"));
+        }
+        Ok(found)
+    }
+
+    /// A finding about the feed as a whole.
+    pub fn finding(&self, message: impl Into<String>) -> Finding {
+        Finding {
+            rule: self.name.to_owned(),
+            codes: self.codes.iter().map(|code| (*code).to_owned()).collect(),
+            severity: self.severity,
+            blame: self.blame,
+            count: 1,
+            of: 1,
+            cause: None,
+            message: message.into(),
+            examples: Vec::new(),
+            kind: None,
+            data_time: None,
+            share: 1.0,
+            routes: Vec::new(),
+            diagnosis: None,
+            ids: Vec::new(),
+        }
+    }
+
+    /// A finding about `count` of `of` things.
+    fn counted(
+        &self,
+        count: usize,
+        of: usize,
+        things: &str,
+        examples: impl IntoIterator<Item = String>,
+    ) -> Finding {
+        let message =
+            format!("{} of {} {things}: {}", thousands(count as u64), thousands(of as u64), self.fault);
+        let examples = examples.into_iter().take(EXAMPLES).collect();
+        Finding { count, of, examples, share: share(count, of).unwrap_or(1.0), ..self.finding(message) }
+    }
+
+    /// Fails if any of `items` has a fault.
+    fn over<T>(
+        &self,
+        things: &str,
+        items: impl Iterator<Item = T>,
+        mut fault: impl FnMut(T) -> Fault,
+    ) -> Verdict {
+        let (mut count, mut of, mut examples) = (0, 0, Vec::new());
+        for example in items.map(&mut fault) {
+            of += 1;
+            count += usize::from(example.is_some());
+            examples.extend(example.filter(|_| count <= EXAMPLES));
+        }
+        match (count, of) {
+            (_, 0) => Verdict::Idle,
+            (0, _) => Verdict::Pass,
+            _ => self.counted(count, of, things, examples).into(),
+        }
+    }
+}
+
+impl From<Finding> for Verdict {
+    fn from(finding: Finding) -> Self {
+        Self::Fail(Box::new(finding))
+    }
+}
+
+impl Verdict {
+    /// Critical when `measure` reaches `threshold` and there is `enough` to go on; otherwise `lesser`.
+    fn graded(mut finding: Finding, measure: f64, threshold: f64, enough: bool, lesser: Severity) -> Self {
+        // Thresholds are typed as decimals, which binary fractions miss by a hair.
+        if measure < threshold - 1e-9 || !enough {
+            finding.severity = lesser;
+        }
+        if measure < threshold / 2.0 { Self::Faint(Box::new(finding)) } else { finding.into() }
+    }
+}
+
+/// A fault that needs no detail.
+fn flag(faulty: bool) -> Fault {
+    faulty.then(String::new)
+}
+
+/// The first of several faults that holds.
+fn first_of<const N: usize>(faults: [(bool, &str); N]) -> Fault {
+    faults.into_iter().find(|(holds, _)| *holds).map(|(_, detail)| detail.to_owned())
+}

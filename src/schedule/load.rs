@@ -1,0 +1,208 @@
+//! Building the index from an archive's tables.
+
+use std::num::NonZeroU32;
+use std::sync::Mutex;
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::calendar::{coded, date_cell};
+use super::stop_times::clock_cell;
+use super::table::{BadRow, Tables, required, whole_number};
+use super::{
+    Archive, Calendar, Frequency, Ids, LoadError, Route, RouteIx, Schedule, ServiceIx, ShapeIx, Stop, StopIx,
+    Table, Trip, TripIx, shapes, stop_times,
+};
+use crate::model::geo::Area;
+use crate::model::limits;
+use crate::model::text::{counted, lossy, printable, thousands};
+
+/// Loads a schedule, telling `progress` of each run of decompressed bytes. `zone` stands in where
+/// agency.txt gives none.
+pub fn load(
+    archive: &mut Archive,
+    zone: Option<&TimeZone>,
+    progress: &dyn Fn(u64),
+) -> Result<Schedule, LoadError> {
+    let hash = archive.hash.clone();
+    let mut notes: Vec<_> = archive
+        .subfolder
+        .iter()
+        .map(|folder| format!("the files are in {folder}, not at the root of the zip"))
+        .collect();
+    let mut tables = Tables { archive, progress, reports: Default::default() };
+
+    let (agency_ids, own_zone) = read_agencies(&mut tables)?;
+    let (label, declared_start) = read_feed_info(&mut tables)?;
+    let (mut route_ids, mut routes) = read_routes(&mut tables)?;
+    let TripTable { mut trip_ids, trips, service_ids, mut shape_ids } =
+        read_trips(&mut tables, &mut route_ids, &mut notes)?;
+    let (mut stop_ids, mut stops) = read_stops(&mut tables)?;
+    let timetables = stop_times::read(&mut tables, &trip_ids, &mut stop_ids)?;
+    let calendar = Calendar::read(&mut tables, &service_ids, trips.iter().filter_map(|trip| trip.service))?;
+    let frequencies = read_frequencies(&mut tables, &trip_ids)?;
+    let shapes = shapes::read(&mut tables, &mut shape_ids)?;
+
+    routes.resize(route_ids.len(), Route::default());
+    stops.resize(stop_ids.len(), Stop::default());
+    trip_ids.shrink();
+    stop_ids.shrink();
+    let area =
+        Area::around(stops.iter().filter_map(|stop| stop.position).chain(shapes.iter().flatten().copied()));
+    let mut schedule = Schedule {
+        hash,
+        label,
+        declared_start,
+        zone: own_zone.or_else(|| zone.cloned()),
+        agency_ids,
+        route_ids,
+        stop_ids,
+        trip_ids,
+        shape_ids,
+        calendar,
+        area,
+        notes,
+        tables: tables.reports,
+        routes,
+        stops,
+        trips,
+        frequencies,
+        timetables,
+        shapes,
+        days: Mutex::default(),
+        by_start: Default::default(),
+        stops_by_route: Default::default(),
+    };
+    let latest =
+        schedule.trips().flat_map(|(trip, _)| schedule.runs_of(trip)).map(|run| run.end).max().unwrap_or(0);
+    // The extra hour is for the days that clocks change.
+    schedule.days = Mutex::new(super::day::Cache::reaching(i64::from(latest + 3600) / 86_400));
+    Ok(schedule)
+}
+
+fn read_agencies(tables: &mut Tables) -> Result<(Ids<u32>, Option<TimeZone>), LoadError> {
+    let (mut ids, mut zone) = (Ids::default(), None);
+    tables.read(Table::Agency, ["agency_timezone", "agency_id"], 1, |[name, id]| {
+        if !id.is_empty() {
+            ids.intern(id);
+        }
+        let found = TimeZone::get(&lossy(name))
+            .map_err(|_| BadRow::malformed("agency_timezone", name, "a zone such as America/Toronto"))?;
+        zone.get_or_insert(found);
+        Ok(())
+    })?;
+    Ok((ids, zone))
+}
+
+fn read_feed_info(tables: &mut Tables) -> Result<(Option<String>, Option<Date>), LoadError> {
+    let (mut label, mut start) = (None, None);
+    tables.read(Table::FeedInfo, ["feed_version", "feed_start_date"], 0, |[version, date]| {
+        if !version.is_empty() {
+            label = Some(printable(&lossy(version), 80));
+        }
+        if !date.is_empty() {
+            start = Some(date_cell("feed_start_date", date)?);
+        }
+        Ok(())
+    })?;
+    Ok((label, start))
+}
+
+fn read_routes(tables: &mut Tables) -> Result<(Ids<RouteIx>, Vec<Route>), LoadError> {
+    let (mut ids, mut routes) = (Ids::<RouteIx>::default(), Vec::new());
+    let columns = ["route_id", "route_short_name", "route_long_name", "route_type"];
+    tables.read(Table::Routes, columns, 1, |[id, short_name, long_name, route_type]| {
+        if ids.intern(required("route_id", id)?).index() == routes.len() {
+            let name =
+                printable(&lossy(if short_name.is_empty() { long_name } else { short_name }), 60).into();
+            routes
+                .push(Route { name, route_type: whole_number(route_type).and_then(|it| it.try_into().ok()) });
+        }
+        Ok(())
+    })?;
+    Ok((ids, routes))
+}
+
+fn read_stops(tables: &mut Tables) -> Result<(Ids<StopIx>, Vec<Stop>), LoadError> {
+    let (mut ids, mut stops) = (Ids::<StopIx>::default(), Vec::new());
+    let columns = ["stop_id", "stop_lat", "stop_lon", "location_type", "parent_station"];
+    tables.read(Table::Stops, columns, 1, |[id, lat, lon, location_type, parent]| {
+        let stop = ids.intern(required("stop_id", id)?);
+        let parent = (!parent.is_empty()).then(|| ids.intern(parent));
+        stops.resize(ids.len(), Stop::default());
+        let is_structure = whole_number(location_type).is_some_and(|kind| kind != 0);
+        stops[stop.index()] =
+            Stop { position: shapes::coordinates(lat, lon), parent, is_structure, listed: true };
+        Ok(())
+    })?;
+    Ok((ids, stops))
+}
+
+#[derive(Default)]
+struct TripTable {
+    trip_ids: Ids<TripIx>,
+    trips: Vec<Trip>,
+    service_ids: Ids<ServiceIx>,
+    shape_ids: Ids<ShapeIx>,
+}
+
+fn read_trips(
+    tables: &mut Tables,
+    route_ids: &mut Ids<RouteIx>,
+    notes: &mut Vec<String>,
+) -> Result<TripTable, LoadError> {
+    let mut table = TripTable::default();
+    let mut blocks = Ids::<u32>::default();
+    let (mut repeats, mut first_repeat) = (0, None);
+    let columns = ["trip_id", "route_id", "service_id", "direction_id", "block_id", "shape_id"];
+    tables.read(Table::Trips, columns, 1, |[id, route, service, direction, block, shape]| {
+        let trip = table.trip_ids.intern(required("trip_id", id)?);
+        let service = (!service.is_empty()).then(|| table.service_ids.intern(service));
+        if let Some(first) = table.trips.get_mut(trip.index()) {
+            repeats += 1;
+            first_repeat.get_or_insert(trip);
+            // Two rows that disagree leave it open which days the trip runs.
+            first.service = first.service.filter(|first| Some(*first) == service);
+            return Ok(());
+        }
+        table.trips.push(Trip {
+            route: route_ids.intern(route),
+            service,
+            shape: (!shape.is_empty()).then(|| table.shape_ids.intern(shape)),
+            block: (!block.is_empty()).then(|| NonZeroU32::MIN.saturating_add(blocks.intern(block))),
+            direction: whole_number(direction).and_then(|direction| direction.try_into().ok()),
+        });
+        Ok(())
+    })?;
+    if table.trips.is_empty() {
+        let problem = tables.reports[Table::Trips as usize].problems.first().cloned();
+        return Err(LoadError::Invalid(problem.unwrap_or_else(|| "trips.txt has no trips".to_owned())));
+    }
+    if let Some(trip) = first_repeat {
+        let id = lossy(table.trip_ids.name(trip));
+        notes.push(format!("trips.txt repeats an id in {}, first {id}", counted(repeats, "row")));
+    }
+    table.trips.shrink_to_fit();
+    Ok(table)
+}
+
+fn read_frequencies(tables: &mut Tables, trip_ids: &Ids<TripIx>) -> Result<Vec<Frequency>, LoadError> {
+    let (mut frequencies, mut runs) = (Vec::new(), 0);
+    let columns = ["trip_id", "start_time", "end_time", "headway_secs", "exact_times"];
+    tables.read(Table::Frequencies, columns, 4, |[id, start, end, headway, exact]| {
+        let Some(trip) = trip_ids.get(required("trip_id", id)?) else { return Ok(()) };
+        let (start, end) = (clock_cell("start_time", start)?, clock_cell("end_time", end)?);
+        let headway = whole_number(headway)
+            .and_then(|seconds| i32::try_from(seconds).ok().filter(|seconds| *seconds > 0))
+            .ok_or_else(|| BadRow::malformed("headway_secs", headway, "a number of seconds above 0"))?;
+        let exact = matches!(coded(exact), Some(gtfs_structures::ExactTimes::ScheduleBased));
+        runs += usize::try_from((end - start) / headway + 1).unwrap_or(0);
+        frequencies.push(Frequency { trip, start, end, headway, exact });
+        Ok(())
+    })?;
+    if runs > limits::FREQUENCY_RUNS {
+        return Err(LoadError::TooLarge(format!("frequencies.txt makes {} runs", thousands(runs as u64))));
+    }
+    frequencies.sort_by_key(|frequency| (frequency.trip, frequency.start));
+    Ok(frequencies)
+}
