@@ -1,6 +1,12 @@
+pub mod config;
+pub mod deliver;
 pub mod diagnose;
+pub mod fetch;
 pub mod model;
 pub mod realtime;
+pub mod report;
 pub mod resolve;
 pub mod rules;
 pub mod schedule;
+pub mod store;
+pub mod watch;

@@ -28,7 +28,8 @@ impl TripIdSet {
 /// A stored version other than the one in force.
 pub struct OtherVersion<'a> {
     pub ids: &'a TripIdSet,
-    pub upcoming: bool,
+    /// When it takes effect, if it is an upcoming one.
+    pub starts: Option<jiff::civil::Date>,
     /// Until when a feed may still follow it.
     pub grace_until: Option<Time>,
 }
@@ -64,8 +65,11 @@ const PAIRS_SHOWN: usize = 5;
 
 pub fn diagnose(case: &Case) -> Conclusion {
     let in_version = |upcoming: bool| -> Explained {
-        let holds =
-            |id| case.versions.iter().any(|version| version.upcoming == upcoming && version.ids.contains(id));
+        let holds = |id| {
+            case.versions
+                .iter()
+                .any(|version| version.starts.is_some() == upcoming && version.ids.contains(id))
+        };
         case.ids().enumerate().filter(|(_, id)| holds(id)).map(|(position, _)| (position, None)).collect()
     };
     let everything = || (0..case.unknown.len()).map(|position| (position, None)).collect::<Explained>();

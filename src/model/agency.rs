@@ -25,6 +25,8 @@ pub struct Agency {
     pub digest: bool,
     /// Schedules first.
     pub feeds: Vec<Feed>,
+    /// The secrets of all its feeds.
+    pub secrets: Redactor,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,12 +103,18 @@ impl fmt::Display for FeedId {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub place: Place,
+    /// Known even when the place is withheld.
+    pub origin: Option<url::Origin>,
     /// The address with its secrets hidden: the only form that is ever shown.
     pub shown: String,
     /// The zip inside the zip, for `outer.zip#inner.zip`.
     pub inner: Option<String>,
     pub headers: Vec<(String, Secret)>,
     pub ca_file: Option<PathBuf>,
+    /// The environment variables that it reads.
+    pub variables: Vec<String>,
+    /// Whether only public addresses may be reached.
+    pub public_only: bool,
     /// The secrets that requests carry.
     pub secrets: Redactor,
 }
@@ -129,16 +137,24 @@ impl Source {
 
     /// `host:port`, which tells servers apart.
     pub fn host(&self) -> Option<String> {
-        let url = self.url()?;
-        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+        match self.origin.as_ref()? {
+            url::Origin::Tuple(_, host, port) => Some(format!("{host}:{port}")),
+            url::Origin::Opaque(_) => None,
+        }
     }
 
     pub fn has_key(&self) -> bool {
-        !self.secrets.is_empty()
+        !self.secrets.is_empty() || !self.variables.is_empty()
     }
 
     /// Whether a configured header says something about the client rather than proving who it is.
     pub fn is_public_header(name: &str) -> bool {
         ["accept", "user-agent"].iter().any(|public| name.eq_ignore_ascii_case(public))
+    }
+}
+
+impl From<String> for FeedId {
+    fn from(stored: String) -> Self {
+        Self(stored.into())
     }
 }

@@ -3,7 +3,9 @@
 mod agency;
 mod finding;
 pub mod geo;
+mod history;
 pub mod limits;
+mod notice;
 mod poll;
 mod rewrite;
 mod secret;
@@ -14,7 +16,9 @@ mod time;
 
 pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source};
 pub use finding::{Blame, Cause, Diagnosis, Finding, IdPair, RouteRef, Severity, Skipped, Status};
-pub use poll::{Failure, FailureKind, Poll};
+pub use history::Totals;
+pub use notice::{Notice, Topic};
+pub use poll::{Failure, FailureKind, Poll, Validators};
 pub use rewrite::{Rewrite, Trim};
 pub use secret::{Redactor, Secret};
 pub use settings::{RuleSetting, Sample, Settings};

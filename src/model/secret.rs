@@ -26,7 +26,7 @@ impl<T> fmt::Debug for Secret<T> {
 }
 
 /// Every spelling of some secrets that a server might send back, longest first.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Redactor(Vec<Secret>);
 
 /// Shorter values (`v: 2`) turn up in any text, and are no secret to anyone.
@@ -53,6 +53,12 @@ impl Redactor {
                 }
             }
         }
+        self.0.sort_by_key(|spelling| std::cmp::Reverse(spelling.0.len()));
+    }
+
+    pub fn include(&mut self, other: &Redactor) {
+        let new: Vec<_> = other.0.iter().filter(|spelling| !self.0.contains(spelling)).cloned().collect();
+        self.0.extend(new);
         self.0.sort_by_key(|spelling| std::cmp::Reverse(spelling.0.len()));
     }
 

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::Severity;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,8 +81,7 @@ impl FromStr for Sample {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RuleSetting {
     Off,
     Warning,
@@ -93,6 +90,17 @@ pub enum RuleSetting {
 }
 
 impl RuleSetting {
+    pub const WORDS: [(&str, Self); 4] = [
+        ("off", Self::Off),
+        ("warning", Self::Warning),
+        ("error", Self::Error),
+        ("critical", Self::Critical),
+    ];
+
+    pub fn word(self) -> &'static str {
+        Self::WORDS[self as usize].0
+    }
+
     pub fn severity(self) -> Option<Severity> {
         match self {
             Self::Off => None,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::diagnose::{Case, Conclusion, diagnose};
+use crate::diagnose::{Case, Conclusion, OtherVersion, diagnose};
 use crate::model::text::percent;
 use crate::model::{Cause, fingerprint};
 use crate::resolve::{Resolution, RouteCoverage, Run};
@@ -100,10 +100,11 @@ fn unknown_trip(scene: &Scene) -> Verdict {
     }
     let today = scene.schedules().first().map(|schedule| schedule.today(scene.now()));
     let is_preview = |mention: &Mention| {
-        let in_upcoming =
-            |id| scene.versions.iter().any(|version| version.upcoming && version.ids.contains(id));
-        mention.descriptor.named_date().and_then(parse_date) > today
-            && mention.trip_id().is_some_and(in_upcoming)
+        let date = mention.descriptor.named_date().and_then(parse_date);
+        let is_ahead = |starts| date.map_or(Some(add_days(starts, -1)) == today, |date| date >= starts);
+        let holds =
+            |version: &OtherVersion, id| version.starts.is_some_and(is_ahead) && version.ids.contains(id);
+        mention.trip_id().is_some_and(|id| scene.versions.iter().any(|version| holds(version, id)))
     };
     let costly: Vec<_> = unknown.iter().copied().filter(|it| it.serves_riders() && !is_preview(it)).collect();
     let certain = costly.len().saturating_sub(unread);
@@ -121,7 +122,7 @@ fn unknown_trip(scene: &Scene) -> Verdict {
             &format!(" ({} of them cancelled, unscheduled or for a later day)", unknown.len() - costly.len());
     }
     let in_grace = |mention: &&&Mention| {
-        let excuses = |version: &crate::diagnose::OtherVersion| {
+        let excuses = |version: &OtherVersion| {
             version.grace_until > Some(scene.now())
                 && mention.trip_id().is_some_and(|id| version.ids.contains(id))
         };
@@ -175,12 +176,6 @@ pub static TRIP_NOT_RUNNING: Rule = Rule {
         if runs().filter(|run| is_a_day_off(scene, run)).count() * 2 > idle.len() {
             finding.message += "; their start_date is one day off";
             finding.kind = Some("date-off-by-one".into());
-        }
-        // After a change of schedule, a feed may keep the old calendar for as long as it may keep old ids.
-        if scene.versions.iter().any(|version| version.grace_until > Some(scene.now())) {
-            finding.message +=
-                "; the schedule has just changed, so this is tolerated until the next service day";
-            return Finding { severity: Severity::Warning, ..finding }.into();
         }
         // Trips of other days take nothing from riders while the running ones are all there.
         let is_whole = scene
@@ -239,11 +234,8 @@ fn low_coverage(scene: &Scene) -> Verdict {
     // These ids are tolerated for now, and so is the hole that they leave.
     let follows_previous =
         |id: &[u8]| scene.versions.iter().any(|it| it.grace_until > Some(scene.now()) && it.ids.contains(id));
-    let unmatched = scene
-        .mentions
-        .iter()
-        .filter(|it| matches!(it.resolution, Resolution::UnknownId | Resolution::NotRunning(_)));
-    if unmatched.filter_map(Mention::trip_id).any(follows_previous) {
+    let unmatched = scene.mentions.iter().filter(|it| matches!(it.resolution, Resolution::UnknownId));
+    if unmatched.filter_map(Mention::trip_id).filter(|id| follows_previous(id)).count() >= scene.minimum() {
         return Verdict::Skipped("the feed still follows the previous schedule");
     } else if scene.out_of_service() {
         return Verdict::Skipped("the agency is not in service");

@@ -31,11 +31,11 @@ use crate::resolve::Mention;
 /// The rules that other modules refer to.
 pub mod named {
     pub use super::fetching::{UNPARSABLE, UNREACHABLE, UNRELIABLE};
-    pub use super::freshness::{STALE, STALE_ENTITIES};
+    pub use super::freshness::{EMPTY, STALE, STALE_ENTITIES};
     pub use super::matching::{LOW_COVERAGE, TRIP_NOT_RUNNING, UNKNOWN_STOP, UNKNOWN_TRIP};
     pub use super::schedule::{
-        SCHEDULE_EXPIRED, SCHEDULE_EXPIRING, SCHEDULE_IDS_CHANGING, SCHEDULE_NOT_STARTED,
-        SCHEDULE_PUBLISHED_EARLY,
+        SCHEDULE_EXPIRED, SCHEDULE_EXPIRING, SCHEDULE_IDS_CHANGING, SCHEDULE_NOT_CURRENT,
+        SCHEDULE_NOT_STARTED,
     };
 }
 
@@ -61,7 +61,7 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
             &schedule::SCHEDULE_EXPIRED,
             &schedule::SCHEDULE_NOT_STARTED,
             &schedule::SCHEDULE_EXPIRING,
-            &schedule::SCHEDULE_PUBLISHED_EARLY,
+            &schedule::SCHEDULE_NOT_CURRENT,
             &schedule::SCHEDULE_IDS_CHANGING,
             &schedule::SCHEDULE_INCOMPLETE,
             &schedule::SCHEDULE_UNREADABLE_ROWS,

@@ -142,17 +142,18 @@ pub static SCHEDULE_EXPIRING: Rule = Rule {
     ..WARNING
 };
 
-pub static SCHEDULE_PUBLISHED_EARLY: Rule = Rule {
-    name: "schedule-published-early",
+pub static SCHEDULE_NOT_CURRENT: Rule = Rule {
+    name: "schedule-not-current",
     fault: "the published schedule does not cover today",
-    about: "The file has been replaced by one that starts later. We go on with our older copy, but an app that \
+    about: "The file has been replaced by one that starts later, or has ended. We go on with our older copy, but an app that \
             downloads it now shows no service.",
     fix: "Publish one dataset that holds both the current and the coming service.",
     follows: &["schedule-expired", "schedule-not-started"],
     checks: &[Check::Schedule(|scene| {
         of_loaded(scene, |_| {
-            let date = scene.upcoming.filter(|_| !scene.published_covers_today)?;
-            Some(SCHEDULE_PUBLISHED_EARLY.finding(format!("the published schedule only starts on {date}")))
+            let when = scene.upcoming.map_or("has ended".to_owned(), |date| format!("only starts on {date}"));
+            let message = format!("the published schedule {when}; an older copy is in use");
+            (!scene.published_covers_today).then(|| SCHEDULE_NOT_CURRENT.finding(message))
         })
     })],
     ..WARNING

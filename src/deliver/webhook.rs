@@ -1,0 +1,55 @@
+//! Webhooks and the heartbeat. Their URLs are secrets, so no error names them.
+
+use std::time::Duration;
+
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Client, RequestBuilder, Response};
+use serde_json::Value;
+use url::Url;
+
+use super::{Obstacle, Undelivered};
+use crate::config::Config;
+use crate::report::Outgoing;
+
+async fn send(config: &Config, request: impl FnOnce(Client) -> RequestBuilder) -> anyhow::Result<Response> {
+    let client = Client::builder()
+        .user_agent(&config.user_agent)
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(Duration::from_secs(15))
+        .build()?;
+    Ok(request(client).send().await.map_err(reqwest::Error::without_url)?)
+}
+
+pub(super) async fn post(config: &Config, outgoing: &Outgoing) -> Result<String, Undelivered> {
+    // One webhook being down says nothing of the others.
+    let later = Obstacle::Later(Duration::ZERO);
+    let webhook = config.ops.webhooks.iter().find(|webhook| webhook.name == outgoing.recipient.address);
+    let webhook = webhook.ok_or_else(|| later.because("the webhook is no longer configured"))?;
+    let mut body: serde_json::Map<_, _> =
+        serde_json::from_str(&outgoing.text).map_err(|error| later.because(error))?;
+    body.extend(webhook.chat_id.iter().map(|id| ("chat_id".to_owned(), id.expose().as_str().into())));
+    let request = |client: Client| {
+        client
+            .post(webhook.url.expose().clone())
+            .header(CONTENT_TYPE, "application/json")
+            .body(Value::from(body).to_string())
+    };
+    let mut response = send(config, request).await.map_err(|error| later.because(format!("{error:#}")))?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(format!("HTTP {status}"));
+    }
+    // Slack says how long to wait in a header, and Telegram in the body.
+    let in_header =
+        response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+    let answer =
+        response.chunk().await.ok().flatten().and_then(|chunk| serde_json::from_slice::<Value>(&chunk).ok());
+    let seconds = in_header.or_else(|| answer?["parameters"]["retry_after"].as_u64()).unwrap_or(0);
+    Err(Obstacle::Later(Duration::from_secs(seconds.min(3600))).because(format!("HTTP {status}")))
+}
+
+pub async fn ping(config: &Config, url: &Url) -> anyhow::Result<()> {
+    let status = send(config, |client| client.get(url.clone())).await?.status();
+    anyhow::ensure!(status.is_success(), "HTTP {status}");
+    Ok(())
+}

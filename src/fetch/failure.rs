@@ -1,0 +1,93 @@
+//! Naming what went wrong with a request.
+
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
+
+use super::client::LookupError;
+use crate::model::{Failure, FailureKind, Time, limits};
+
+pub(super) fn too_large(limit: u64) -> Failure {
+    FailureKind::TooLarge.because(format!(
+        "the response is larger than {}, which is feedwatch's limit",
+        limits::mebibytes(limit)
+    ))
+}
+
+pub(super) fn of_status(status: StatusCode, has_key: bool, excerpt: &str) -> Failure {
+    let kind = match status.as_u16() {
+        401 | 403 => FailureKind::Denied,
+        400 if has_key => FailureKind::Denied,
+        429 => FailureKind::RateLimited,
+        407 => FailureKind::Local,
+        code => FailureKind::Status(code),
+    };
+    kind.because(format!(
+        "the server answers HTTP {status}{}{excerpt}",
+        if excerpt.is_empty() { "" } else { ": " }
+    ))
+}
+
+pub(super) fn of_error(error: reqwest::Error) -> Failure {
+    let error = error.without_url();
+    let causes: Vec<&dyn Error> =
+        std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).collect();
+    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    let is_out_of_files =
+        |error: &std::io::Error| cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24));
+    if causes.iter().filter_map(|cause| cause.downcast_ref()).any(is_out_of_files) || error.is_builder() {
+        return FailureKind::Local.because(format!("we could not make the request: {root}"));
+    }
+    match causes.iter().find_map(|cause| cause.downcast_ref::<LookupError>()) {
+        Some(LookupError::Private) => {
+            FailureKind::Local.because("refused: the name leads to a private address")
+        }
+        Some(failed) => FailureKind::Dns.because(failed.to_string()),
+        None if error.is_decode() || error.is_body() => {
+            FailureKind::Connection.because(format!("the connection broke, or the body is damaged: {root}"))
+        }
+        None => tls_advice(&root).map_or_else(
+            || FailureKind::Connection.because(format!("the connection failed: {root}")),
+            |advice| FailureKind::Tls.because(format!("TLS failed: {advice} ({root})")),
+        ),
+    }
+}
+
+/// rustls's errors reach us only as text.
+fn tls_advice(error: &str) -> Option<&'static str> {
+    let error = error.to_lowercase();
+    let advice = [
+        ("expired", "the certificate has expired"),
+        (
+            "unknownissuer",
+            "the certificate is self-signed or its chain is incomplete; browsers may hide a missing intermediate certificate",
+        ),
+        ("causedasendentity", "the certificate is self-signed"),
+        ("not valid for", "the certificate is for another name"),
+        ("certificate", "the certificate is refused"),
+        ("corrupt message", "the server does not speak TLS on this port"),
+        ("alert", "the server refuses the handshake"),
+        ("handshake", "the handshake did not complete"),
+        ("peer is incompatible", "the server offers no current TLS version"),
+    ];
+    advice.into_iter().find(|(sign, _)| error.contains(sign)).map(|(_, advice)| advice)
+}
+
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &reqwest::header::HeaderName) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+pub(super) fn http_date(text: &str) -> Option<Time> {
+    httpdate::parse_http_date(text).ok().map(Time::from)
+}
+
+/// Retry-After is a number of seconds or a date, which is by the server's clock (RFC 9110, 10.2.3).
+pub(super) fn retry_after(headers: &HeaderMap, now: Time) -> Option<Duration> {
+    let value = header(headers, &RETRY_AFTER)?;
+    let their_now = header(headers, &DATE).and_then(http_date).unwrap_or(now);
+    let wait =
+        value.parse().map(Duration::from_secs).ok().or_else(|| Some(http_date(value)?.since(their_now)))?;
+    Some(wait.min(Duration::from_hours(24)))
+}

@@ -1,0 +1,364 @@
+//! An agency's report: three lines for its data manager, then what the vendor needs.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::document::{Document, Section, Table};
+use super::links::Links;
+use super::{Action, Item, News, Report, Voice};
+use crate::model::{Agency, Feed, FeedKind, Settings, Time, Topic};
+use crate::rules::named;
+use crate::watch::Incident;
+
+/// What the phrases about an incident can use.
+pub(super) fn values(voice: Voice, agency: &str, incident: &Incident, now: Time) -> Value {
+    let finding = &incident.finding;
+    json!({
+        "agency": agency,
+        "feed": voice.kind(incident.kind),
+        "loss": voice.say(&format!("loss.{}", incident.kind.key())),
+        "rule": finding.rule,
+        "kind": finding.kind.as_deref().unwrap_or_default(),
+        "count": voice.number(finding.count as u64),
+        "of": voice.number(finding.of as u64),
+        "share": voice.percent(finding.share),
+        "routes": voice.routes(&finding.routes),
+        "since": voice.time(incident.began(), &incident.time_zone()),
+        "lasted": voice.span(incident.lasted(now)),
+        "example": finding.examples.first().map_or("", String::as_str),
+    })
+}
+
+/// The phrase of a family that best fits an incident: by cause, by rule, or for any.
+pub(super) fn about(voice: Voice, family: &str, incident: &Incident, values: &Value) -> String {
+    let cause = incident.finding.cause.map(|cause| cause.to_string());
+    let keys: Vec<_> = cause
+        .iter()
+        .map(String::as_str)
+        .chain([incident.finding.rule.as_str(), "other"])
+        .map(|it| format!("{family}.{it}"))
+        .collect();
+    voice.first(&keys.iter().map(String::as_str).collect::<Vec<_>>(), values)
+}
+
+fn quote(text: &str) -> String {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/:._-".contains(&byte));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+/// The settings that bear on a verdict and are not the defaults, as options.
+fn departures(feed: &Feed) -> Vec<String> {
+    let describe = |it: &Settings| {
+        [
+            format!("stale_after: {}s", it.stale_after.as_secs()),
+            format!("trip_threshold: {}", it.trip_threshold),
+            format!("stop_threshold: {}", it.stop_threshold),
+            format!("stale_threshold: {}", it.stale_threshold),
+            format!("minimum_trips: {}", it.minimum_trips),
+            format!("only_deviations: {}", it.only_deviations),
+            format!(
+                "severity: {{ {} }}",
+                it.rules.iter().map(|(rule, setting)| format!("{rule}: {}", setting.word())).join(", ")
+            ),
+        ]
+    };
+    let changed = describe(&feed.settings)
+        .into_iter()
+        .zip(describe(&Settings::default()))
+        .filter(|(own, usual)| own != usual);
+    let rewrite = feed.rewrite.iter().map(|rewrite| format!("rewrite: {rewrite}"));
+    changed.map(|(own, _)| own).chain(rewrite).map(|setting| format!("--set {}", quote(&setting))).collect()
+}
+
+/// A command that shows the fault: against the live feed, or on the files of the evidence page.
+pub fn reproduction(agency: &Agency, incident: &Incident, from_evidence: bool) -> Option<String> {
+    let feed = agency.feeds.iter().find(|feed| feed.id == incident.feed)?;
+    let schedules = agency.feeds.iter().filter(|it| it.kind == FeedKind::Schedule);
+    let mut words = vec!["feedwatch check".to_owned()];
+    if from_evidence {
+        words.extend(incident.schedules.iter().map(|it| format!("--schedule schedule-{}.zip", it.hash)));
+    } else {
+        words.extend(schedules.map(|it| format!("--schedule {}", quote(&it.source.shown))));
+    }
+    if feed.kind != FeedKind::Schedule {
+        words.push(format!(
+            "{} {}",
+            feed.kind.flag(),
+            if from_evidence { "response.pb".to_owned() } else { quote(&feed.source.shown) }
+        ));
+    }
+    let headers = feed.source.headers.iter().filter(|_| !from_evidence);
+    words.extend(headers.map(|(name, _)| format!("--header {}", quote(&format!("{name}: YOUR_VALUE")))));
+    words.extend(departures(feed));
+    words.extend(from_evidence.then(|| format!("--at {}", incident.evidence_at)));
+    Some(words.join(" "))
+}
+
+pub(super) struct Composer<'a, 'b> {
+    pub voice: Voice<'a>,
+    pub agency: &'a Agency,
+    pub links: &'a mut Links<'b>,
+}
+
+impl Composer<'_, '_> {
+    pub fn report(&mut self, report: &Report) -> Document {
+        let mut document = match report.lead() {
+            Some(lead) => self.incidents(report, lead),
+            None => self.notices(report),
+        };
+        self.close(&mut document, report.invites);
+        document
+    }
+
+    fn incidents(&mut self, report: &Report, lead: &Item) -> Document {
+        let (voice, incident) = (self.voice, &lead.incident);
+        let values = values(voice, &self.agency.name, incident, report.at);
+        let title = about(voice, "problem", incident, &values);
+        let news = news_key(lead);
+        let others = report
+            .items
+            .iter()
+            .filter(|item| (item.news == News::Closed) == (lead.news == News::Closed))
+            .count()
+            - 1;
+        let subject_values = json!({ "agency": self.agency.name, "problem": title, "others": others, "lasted": values["lasted"] });
+        let mut document = Document {
+            subject: voice.with(&format!("subject.{news}"), &subject_values),
+            tone: if lead.news == News::Closed { "good" } else { "bad" },
+            badge: format!("{} · {}", voice.say(&format!("badge.{news}")), self.agency.name),
+            title,
+            ..Document::default()
+        };
+        if lead.news == News::Closed {
+            let recovered = voice.time(incident.recovered_at.unwrap_or(report.at), &incident.time_zone());
+            document.title = voice.with("closed.title", &values);
+            document.lead = vec![
+                voice.fact(
+                    "riders",
+                    voice.with(
+                        if report.also_open.is_empty() { "closed.riders" } else { "closed.riders_partly" },
+                        &values,
+                    ),
+                ),
+                voice.fact(
+                    "lasted",
+                    voice.with(
+                        "closed.lasted",
+                        &json!({ "lasted": values["lasted"], "recovered": recovered }),
+                    ),
+                ),
+                voice.fact("problem", about(voice, "problem", incident, &values)),
+            ];
+        } else {
+            document.lead = vec![
+                voice.fact("riders", about(voice, "riders", incident, &values)),
+                voice.fact("since", voice.with("since", &values)),
+                voice.fact("fixer", about(voice, "fixer", incident, &values)),
+            ];
+            document.buttons = self.buttons(incident, &[Action::Acknowledge, Action::Recheck]);
+        }
+        if report.invites {
+            let buttons: Vec<_> =
+                voice.button("subscribe", self.links.url(Action::Subscribe, None)).into_iter().collect();
+            let ask = if buttons.is_empty() { "invite.reply" } else { "invite.link" };
+            let paragraphs = vec![voice.with(ask, &values)];
+            document.sections.push(Section {
+                part: Some(voice.say("part.invite")),
+                paragraphs,
+                buttons,
+                ..Section::default()
+            });
+        }
+
+        let (closed, open): (Vec<_>, Vec<_>) =
+            report.items.iter().partition(|item| item.news == News::Closed);
+        let summaries = open.iter().map(|item| self.summary(item, report.at)).collect();
+        add_part(&mut document, voice.say("part.incidents"), summaries);
+        let one_line = |incident: &Incident, key: &str| {
+            let mut values = self::values(voice, &self.agency.name, incident, report.at);
+            values["problem"] = about(voice, "problem", incident, &values).into();
+            voice.with(key, &values)
+        };
+        let list = |paragraphs: Vec<String>| {
+            (!paragraphs.is_empty())
+                .then(|| Section { paragraphs, ..Section::default() })
+                .into_iter()
+                .collect()
+        };
+        let fixed = closed
+            .iter()
+            .filter(|item| item.incident.id != incident.id)
+            .map(|item| one_line(&item.incident, "line.closed"));
+        add_part(&mut document, voice.say("part.closed"), list(fixed.collect()));
+        add_part(
+            &mut document,
+            voice.say("part.still_open"),
+            list(report.also_open.iter().map(|it| one_line(it, "line.open")).collect()),
+        );
+        let details = open.iter().map(|item| self.for_vendor(&item.incident, report.at)).collect();
+        add_part(&mut document, voice.say("part.vendor"), details);
+        document
+    }
+
+    fn buttons(&mut self, incident: &Incident, actions: &[Action]) -> Vec<super::document::Button> {
+        actions
+            .iter()
+            .filter_map(|action| {
+                self.voice.button(action.name(), self.links.url(*action, Some(&incident.id)))
+            })
+            .collect()
+    }
+
+    fn summary(&mut self, item: &Item, now: Time) -> Section {
+        let (voice, incident) = (self.voice, &item.incident);
+        let mut values = values(voice, &self.agency.name, incident, now);
+        let mut paragraphs = vec![about(voice, "saw", incident, &values)];
+        if let Some((cause, diagnosis)) = incident.finding.cause.zip(incident.finding.diagnosis.as_ref()) {
+            values["explains"] = voice.number(diagnosis.explains as u64).into();
+            paragraphs.push(voice.with(&format!("cause.{cause}"), &values));
+        }
+        if let Some(earlier) = item.earlier.as_ref().filter(|_| item.news == News::Worse) {
+            paragraphs.push(voice.with(
+                "worse",
+                &json!({ "before": voice.percent(earlier.share), "now": voice.percent(incident.share) }),
+            ));
+        }
+        let riders = Some(incident.riders_affected()).filter(|riders| *riders > 0);
+        let facts = [
+            riders.map(|riders| {
+                voice.fact("affected", voice.with("affected", &json!({ "riders": voice.number(riders) })))
+            }),
+            Some(voice.fact("since", voice.with("since", &values))),
+        ];
+        let heading = voice.with(
+            "heading",
+            &json!({ "feed": values["feed"], "problem": about(voice, "problem", incident, &values) }),
+        );
+        Section {
+            heading: Some(heading),
+            paragraphs,
+            facts: facts.into_iter().flatten().collect(),
+            ..Section::default()
+        }
+    }
+
+    fn for_vendor(&mut self, incident: &Incident, now: Time) -> Section {
+        let (voice, finding) = (self.voice, &incident.finding);
+        let mut values = values(voice, &self.agency.name, incident, now);
+        values["close_after"] = voice.span(incident.close_after).into();
+        let rule = std::iter::once(finding.rule.clone())
+            .chain(finding.codes.iter().cloned())
+            .chain(finding.cause.map(|it| it.to_string()))
+            .join(", ");
+        let mut facts = vec![
+            voice.literal("address", &incident.source),
+            voice.literal("rule", rule),
+            voice.fact("finding", &finding.message),
+            voice.literal("first_seen", incident.since.to_string()),
+            voice.literal("last_seen", incident.last_judged_at.to_string()),
+        ];
+        facts.extend(
+            incident.schedules.iter().map(|it| voice.literal("schedule", voice.with("schedule", &json!(it)))),
+        );
+        let mut table = None;
+        match &finding.diagnosis {
+            Some(diagnosis) => {
+                facts.push(voice.literal("range", format!("{} … {}", diagnosis.range.0, diagnosis.range.1)));
+                let pairs =
+                    diagnosis.pairs.iter().filter_map(|it| Some([it.realtime.clone(), it.schedule.clone()?]));
+                let rows: Vec<_> = pairs.collect();
+                if rows.is_empty() {
+                    facts.push(voice.literal("examples", finding.examples.join(", ")));
+                    facts.extend(
+                        (!diagnosis.expected.is_empty())
+                            .then(|| voice.literal("expected", diagnosis.expected.join(", "))),
+                    );
+                } else {
+                    table = Some(Table {
+                        head: [voice.say("table.realtime"), voice.say("table.schedule")],
+                        rows,
+                    });
+                }
+            }
+            None if !finding.examples.is_empty() => {
+                facts.push(voice.literal("examples", finding.examples.join("; ")))
+            }
+            None => {}
+        }
+        facts.push(voice.fact("closes", about(voice, "closes", incident, &values)));
+        // These rest on the feed's history, which one check does not have.
+        let needs_history =
+            [named::UNRELIABLE.name, named::LOW_COVERAGE.name].contains(&finding.rule.as_str());
+        let command = reproduction(self.agency, incident, false);
+        Section {
+            heading: Some(
+                voice.with("vendor_heading", &json!({ "feed": values["feed"], "id": incident.id })),
+            ),
+            facts,
+            table,
+            commands: command
+                .map(|it| voice.literal(if needs_history { "inspect" } else { "reproduce" }, it))
+                .into_iter()
+                .collect(),
+            buttons: self.buttons(incident, &[Action::Evidence]),
+            ..Section::default()
+        }
+    }
+
+    fn notices(&mut self, report: &Report) -> Document {
+        let voice = self.voice;
+        let mut document = Document {
+            tone: "plain",
+            badge: format!("{} · {}", voice.say("badge.notice"), self.agency.name),
+            ..Document::default()
+        };
+        for notice in &report.notices {
+            let Topic::ScheduleChange { date, ids_lost, ids_today, covers_today, .. } = &notice.topic else {
+                continue;
+            };
+            let share = voice.percent(crate::model::share(*ids_lost, *ids_today).unwrap_or(0.0));
+            let (count, of) = (voice.number(*ids_lost as u64), voice.number(*ids_today as u64));
+            let mut values =
+                json!({ "agency": self.agency.name, "date": date, "share": share, "count": count, "of": of });
+            document.title =
+                voice.with(if *ids_lost > 0 { "change.title_ids" } else { "change.title_early" }, &values);
+            values["title"] = document.title.clone().into();
+            document.subject = voice.with("subject.notice", &values);
+            if *ids_lost > 0 {
+                document.lead.push(voice.fact("change", voice.with("change.ids", &values)));
+                document.lead.push(voice.fact("todo", voice.with("change.todo", &values)));
+            }
+            document
+                .lead
+                .extend((!covers_today).then(|| voice.fact("today", voice.with("change.early", &values))));
+        }
+        document
+    }
+
+    /// Says why the mail came, and how to stop it.
+    pub fn close(&mut self, document: &mut Document, invites: bool) {
+        let voice = self.voice;
+        let values = json!({ "agency": self.agency.name, "address": self.links.recipient.address });
+        document
+            .footer
+            .push(voice.with(if invites { "footer.contact" } else { "footer.subscriber" }, &values));
+        let actions =
+            if invites { &[Action::Unsubscribe][..] } else { &[Action::Preferences, Action::Unsubscribe] };
+        document.footer_links =
+            actions.iter().filter_map(|it| voice.button(it.name(), self.links.url(*it, None))).collect();
+        if document.footer_links.is_empty() {
+            document.footer.push(voice.say("footer.reply"));
+        }
+    }
+}
+
+pub(super) fn news_key(item: &Item) -> &'static str {
+    if item.news == News::Opened && item.earlier.is_some() { "relapsed" } else { item.news.name() }
+}
+
+pub(super) fn add_part(document: &mut Document, title: String, mut sections: Vec<Section>) {
+    if let Some(first) = sections.first_mut() {
+        first.part = Some(title);
+    }
+    document.sections.append(&mut sections);
+}

@@ -1,0 +1,22 @@
+//! Who is told what and when, and how it reads.
+
+mod compose;
+mod digest;
+mod document;
+mod ledger;
+mod links;
+mod outgoing;
+mod plan;
+mod summary;
+mod templates;
+
+pub use compose::reproduction;
+pub use digest::{AgencyDigest, Digest, FeedDigest};
+pub use document::Voice;
+pub use ledger::{
+    Acknowledgement, Channel, Consent, Ledger, Preferences, Recipient, Silence, Subscription, Told,
+};
+pub use links::{Action, Link};
+pub use outgoing::{Outgoing, Press, Printed};
+pub use plan::{Item, News, Plan, Report, plan, readers};
+pub use templates::Templates;

@@ -1,0 +1,175 @@
+//! Laying a report out for its channel, ready for the outbox.
+
+use anyhow::Context as _;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::compose::Composer;
+use super::document::Document;
+use super::links::Links;
+use super::summary::Summariser;
+use super::{Action, Channel, Digest, Link, Recipient, Report, Templates, Voice};
+use crate::config::Config;
+use crate::model::{Time, random_token};
+
+/// A message as it is stored and sent. Every attempt sends the same one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outgoing {
+    /// Its Message-ID, without the angle brackets.
+    pub id: String,
+    pub at: Time,
+    pub recipient: Recipient,
+    /// `opened`, `worse`, `reminder`, `closed`, `notice`, `digest` or `test`.
+    pub kind: String,
+    pub rank: u64,
+    pub subject: String,
+    /// For a webhook, the JSON to post.
+    pub text: String,
+    pub html: String,
+    /// The Message-IDs before it in its thread; it replies to the last.
+    pub references: Vec<String>,
+    pub unsubscribe: Option<String>,
+}
+
+pub struct Printed {
+    pub outgoing: Outgoing,
+    pub links: Vec<Link>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Press<'a> {
+    pub config: &'a Config,
+    pub templates: &'a Templates,
+}
+
+impl<'a> Press<'a> {
+    fn links<'b>(&self, recipient: &'b Recipient) -> Links<'b>
+    where
+        'a: 'b,
+    {
+        // A token in a chat room would let anyone there act as ops.
+        Links {
+            base: self.config.web.public_url.as_deref(),
+            gives_tokens: recipient.channel != Channel::Webhook,
+            recipient,
+            made: Vec::new(),
+        }
+    }
+
+    fn voice(&self, recipient: &Recipient) -> Voice<'a> {
+        let agency = recipient.agency.as_deref().and_then(|id| self.config.agency(id));
+        Voice { templates: self.templates, language: agency.map_or("en", |agency| &agency.language) }
+    }
+
+    pub fn report(&self, report: &Report) -> anyhow::Result<Printed> {
+        let (voice, mut links) = (self.voice(&report.recipient), self.links(&report.recipient));
+        let document = match &report.recipient.agency {
+            Some(id) => {
+                Composer { voice, agency: self.config.find_agency(id)?, links: &mut links }.report(report)
+            }
+            None => Summariser::new(voice, self.config, &mut links).report(report),
+        };
+        let news = report.items.iter().map(|item| (&item.incident, Some(item.news)));
+        let all = news
+            .chain(report.also_open.iter().map(|it| (it, None)))
+            .filter(|_| report.recipient.channel == Channel::Webhook);
+        let incidents = all.map(|(incident, news)| {
+            let mut value = json!(incident.outline());
+            value["news"] = json!(news);
+            value
+        });
+        let mut printed =
+            self.print(document, links, report.kind(), report.at, &incidents.collect::<Vec<_>>())?;
+        // The thread is that of the incident in the subject.
+        let lead = report.lead().and_then(|item| item.earlier.as_ref());
+        let others = report.items.iter().filter_map(|item| Some(&item.earlier.as_ref()?.thread)).take(10);
+        let chain: Vec<_> = lead
+            .iter()
+            .flat_map(|told| {
+                [&told.thread]
+                    .into_iter()
+                    .chain(others.clone())
+                    .filter(|id| **id != told.latest)
+                    .chain([&told.latest])
+            })
+            .collect();
+        printed.outgoing.references = chain.into_iter().unique().cloned().collect();
+        printed.outgoing.rank = report.items.iter().map(|item| item.incident.rank()).max().unwrap_or(0);
+        Ok(printed)
+    }
+
+    pub fn digest(&self, digest: &Digest, recipient: &Recipient, now: Time) -> anyhow::Result<Printed> {
+        let (voice, mut links) = (self.voice(recipient), self.links(recipient));
+        let document = match &recipient.agency {
+            None => digest.for_ops(voice),
+            Some(id) => {
+                let [agency] = digest.agencies.as_slice() else {
+                    anyhow::bail!("a digest for {id} must hold that agency alone")
+                };
+                let mut document = digest.for_agency(voice, agency);
+                Composer { voice, agency: &agency.agency, links: &mut links }.close(&mut document, false);
+                document
+            }
+        };
+        self.print(document, links, "digest", now, &[])
+    }
+
+    pub fn test(&self, recipient: &Recipient, now: Time) -> anyhow::Result<Printed> {
+        let voice = self.voice(recipient);
+        let document = Document {
+            subject: voice.say("test.subject"),
+            title: voice.say("test.title"),
+            badge: voice.say("badge.test"),
+            tone: "plain",
+            footer: vec![voice.say("test.footer")],
+            ..Document::default()
+        };
+        self.print(document, self.links(recipient), "test", now, &[])
+    }
+
+    fn print(
+        &self,
+        mut document: Document,
+        mut links: Links,
+        kind: &str,
+        at: Time,
+        incidents: &[Value],
+    ) -> anyhow::Result<Printed> {
+        let recipient = links.recipient;
+        document.language = self.voice(recipient).language.to_owned();
+        let id = format!("{}@{}", random_token(), self.config.mail.from.email.domain());
+        let (mut text, mut html) = (self.templates.render("email/message.txt", &document)?, String::new());
+        if recipient.channel == Channel::Webhook {
+            let webhook = self
+                .config
+                .ops
+                .webhooks
+                .iter()
+                .find(|it| it.name == recipient.address)
+                .context("no such webhook")?;
+            let values = json!({ "id": id, "at": at, "type": kind, "subject": document.subject, "text": text.trim_end(), "incidents": incidents });
+            let is_json = |body: &str| Ok(serde_json::from_str::<serde_json::Map<_, _>>(body).map(drop)?);
+            text = self.templates.render_checked(
+                &format!("webhook/{}.json", webhook.format.name()),
+                &values,
+                is_json,
+            )?;
+        } else {
+            html = self.templates.render("email/message.html", &document)?;
+        }
+        let outgoing = Outgoing {
+            id,
+            at,
+            recipient: recipient.clone(),
+            kind: kind.to_owned(),
+            rank: 0,
+            subject: document.subject,
+            text,
+            html,
+            references: Vec::new(),
+            unsubscribe: recipient.agency.as_ref().and_then(|_| links.url(Action::Unsubscribe, None)),
+        };
+        Ok(Printed { outgoing, links: links.made })
+    }
+}

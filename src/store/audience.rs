@@ -1,0 +1,174 @@
+//! Who wants what: subscriptions, suspensions, silences, links and notices; and the ledger made of them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{IncidentFilter, Store, Tx, all_from_json, from_json, to_json};
+use crate::model::{Notice, Time};
+use crate::report::{Consent, Ledger, Link, Preferences, Silence, Subscription};
+
+/// After this long, that an incident was fixed is no longer news.
+const CLOSING_IS_NEWS: Duration = Duration::from_hours(48);
+
+impl Store {
+    /// Also gives the reason last recorded for each report that waits.
+    pub async fn ledger(&self, now: Time) -> Result<(Ledger, BTreeMap<String, String>)> {
+        let mut ledger = self.audience().await?;
+        let mut waiting = BTreeMap::new();
+        for case in self
+            .cases(&IncidentFilter { owed: true, ..IncidentFilter::open_since(now - CLOSING_IS_NEWS) })
+            .await?
+        {
+            let id = case.incident.id.clone();
+            ledger.told.extend(case.told.into_iter().map(|told| ((id.clone(), told.recipient.key()), told)));
+            ledger.acknowledgements.extend(case.acknowledgement.map(|it| (id.clone(), it)));
+            waiting.extend(case.waiting.map(|reason| (id.clone(), reason)));
+            ledger.incidents.insert(id, case.incident);
+        }
+        let recent = sqlx::query_as(
+            "SELECT recipient, created_at FROM reports WHERE created_at > $1 AND created_at <= $2 ORDER BY created_at",
+        );
+        let recent: Vec<(String, i64)> = recent
+            .bind((now - Duration::from_hours(24)).millis())
+            .bind(now.millis())
+            .fetch_all(&self.pool())
+            .await?;
+        for (recipient, at) in recent {
+            ledger.sent.entry(recipient).or_default().push(Time::from_millis(at));
+        }
+        ledger.silences = self.silences(now).await?;
+        let notices = sqlx::query_scalar("SELECT body FROM notices WHERE reported = 0 ORDER BY created_at");
+        ledger.notices = all_from_json(notices.fetch_all(&self.pool()).await?)?;
+        Ok((ledger, waiting))
+    }
+
+    /// A ledger with only the subscriptions and suspensions filled in.
+    pub async fn audience(&self) -> Result<Ledger> {
+        let mut ledger = Ledger::default();
+        let rows: Vec<(String, String, Option<String>, Option<String>)> =
+            sqlx::query_as("SELECT agency, address, consent, preferences FROM subscriptions")
+                .fetch_all(&self.pool())
+                .await?;
+        for (agency, address, consent, preferences) in rows {
+            let consent = consent.as_deref().map(from_json).transpose()?;
+            let preferences = preferences.as_deref().map(from_json).transpose()?;
+            ledger.subscriptions.insert((agency, address), Subscription { consent, preferences });
+        }
+        ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions")
+            .fetch_all(&self.pool())
+            .await?
+            .into_iter()
+            .collect();
+        Ok(ledger)
+    }
+
+    /// Unsubscribing also withdraws what is still in the outbox.
+    pub async fn set_consent(&self, agency: &str, address: &str, consent: Consent) -> Result<()> {
+        let mut tx = self.pool().begin().await?;
+        let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) DO UPDATE SET consent = $3";
+        sqlx::query(sql).bind(agency).bind(address).bind(to_json(&consent)?).execute(&mut *tx).await?;
+        if consent == Consent::Unsubscribed {
+            let sql = "UPDATE reports SET state = 'cancelled', outcome = 'unsubscribed' WHERE state = 'queued' AND agency = $1 AND address = $2";
+            sqlx::query(sql).bind(agency).bind(address).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn set_preferences(
+        &self,
+        agency: &str,
+        address: &str,
+        preferences: &Preferences,
+    ) -> Result<()> {
+        let sql = "INSERT INTO subscriptions (agency, address, preferences) VALUES ($1, $2, $3) ON CONFLICT (agency, address) DO UPDATE SET preferences = $3";
+        sqlx::query(sql).bind(agency).bind(address).bind(to_json(preferences)?).execute(&self.pool()).await?;
+        Ok(())
+    }
+
+    /// Returns whether the address was suspended.
+    pub async fn lift_suspension(&self, address: &str) -> Result<bool> {
+        Ok(sqlx::query("DELETE FROM suspensions WHERE address = $1")
+            .bind(address)
+            .execute(&self.pool())
+            .await?
+            .rows_affected()
+            > 0)
+    }
+
+    pub async fn silences(&self, now: Time) -> Result<Vec<Silence>> {
+        let query = sqlx::query_scalar("SELECT body FROM silences WHERE ends_at > $1 ORDER BY ends_at DESC");
+        all_from_json(query.bind(now.millis()).fetch_all(&self.pool()).await?)
+    }
+
+    pub async fn add_silence(&self, silence: &Silence) -> Result<()> {
+        let query = sqlx::query("INSERT INTO silences VALUES ($1, $2, $3)");
+        query
+            .bind(&silence.id)
+            .bind(silence.until.millis())
+            .bind(to_json(silence)?)
+            .execute(&self.pool())
+            .await?;
+        Ok(())
+    }
+
+    pub async fn lift_silence(&self, id: &str) -> Result<()> {
+        sqlx::query("DELETE FROM silences WHERE id = $1").bind(id).execute(&self.pool()).await?;
+        Ok(())
+    }
+
+    pub async fn link(&self, token: &str) -> Result<Option<Link>> {
+        let query =
+            sqlx::query_scalar("SELECT body FROM links WHERE token = $1").bind(token.replace('\0', "?"));
+        query.fetch_optional(&self.pool()).await?.map(|body: String| from_json(&body)).transpose()
+    }
+
+    /// The newest first.
+    pub async fn notices_since(&self, from: Time) -> Result<Vec<Notice>> {
+        let query = sqlx::query_scalar(
+            "SELECT body FROM notices WHERE created_at >= $1 ORDER BY created_at DESC LIMIT 200",
+        );
+        all_from_json(query.bind(from.millis()).fetch_all(&self.pool()).await?)
+    }
+
+    /// When each calendar job was last due.
+    pub async fn jobs(&self) -> Result<BTreeMap<String, Time>> {
+        let rows: Vec<(String, i64)> =
+            sqlx::query_as("SELECT name, last_due FROM jobs").fetch_all(&self.pool()).await?;
+        Ok(rows.into_iter().map(|(name, at)| (name, Time::from_millis(at))).collect())
+    }
+}
+
+impl Tx {
+    /// Does nothing for a notice that is already known.
+    pub async fn add_notice(&mut self, notice: &Notice) -> Result<()> {
+        let query = sqlx::query("INSERT INTO notices VALUES ($1, $2, 0, $3) ON CONFLICT (id) DO NOTHING");
+        query.bind(&notice.key).bind(notice.at.millis()).bind(to_json(notice)?).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    pub async fn mark_notice_reported(&mut self, key: &str) -> Result<()> {
+        sqlx::query("UPDATE notices SET reported = 1 WHERE id = $1").bind(key).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// Also withdraws what is still in the outbox for the address.
+    pub async fn suspend(&mut self, address: &str, reason: &str, now: Time) -> Result<()> {
+        let query =
+            sqlx::query("INSERT INTO suspensions VALUES ($1, $2, $3) ON CONFLICT (address) DO NOTHING");
+        query.bind(address).bind(now.millis()).bind(reason).execute(&mut *self.0).await?;
+        let query = sqlx::query(
+            "UPDATE reports SET state = 'cancelled', outcome = 'the address is suspended' WHERE state = 'queued' AND address = $1",
+        );
+        query.bind(address).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    pub async fn set_job(&mut self, name: &str, last_due: Time) -> Result<()> {
+        let query =
+            sqlx::query("INSERT INTO jobs VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET last_due = $2");
+        query.bind(name).bind(last_due.millis()).execute(&mut *self.0).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! The outbox, and the record of what left it.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Store, Tx, as_bigint, from_json, to_json};
+use crate::model::Time;
+use crate::report::{Channel, Consent, Ledger, Outgoing, Printed, Report};
+
+/// A report that is waiting to be sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queued {
+    pub id: String,
+    pub recipient: String,
+    pub rank: i64,
+    pub attempts: i64,
+    pub next_attempt_at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ReportRow {
+    pub id: String,
+    pub at: Time,
+    pub address: String,
+    pub to_agency: bool,
+    pub kind: String,
+    pub subject: String,
+    pub state: String,
+    /// Where it went, or why it has not.
+    pub outcome: String,
+}
+
+impl Store {
+    /// Oldest first.
+    pub async fn queued(&self, webhooks: bool) -> Result<Vec<Queued>> {
+        let sql = "SELECT id, recipient, priority, attempts, next_attempt_at FROM reports WHERE state = 'queued' AND is_webhook = $1 ORDER BY created_at";
+        let rows: Vec<(String, String, i64, i64, i64)> =
+            sqlx::query_as(sql).bind(i64::from(webhooks)).fetch_all(&self.pool()).await?;
+        let queued = |(id, recipient, rank, attempts, next)| Queued {
+            id,
+            recipient,
+            rank,
+            attempts,
+            next_attempt_at: Time::from_millis(next),
+        };
+        Ok(rows.into_iter().map(queued).collect())
+    }
+
+    pub async fn outbox_depth(&self) -> Result<i64> {
+        Ok(sqlx::query_scalar("SELECT COUNT(*) FROM reports WHERE state = 'queued'")
+            .fetch_one(&self.pool())
+            .await?)
+    }
+
+    pub async fn report(&self, id: &str) -> Result<Option<Outgoing>> {
+        let query = sqlx::query_scalar("SELECT body FROM reports WHERE id = $1").bind(id.replace('\0', "?"));
+        query.fetch_optional(&self.pool()).await?.map(|body: String| from_json(&body)).transpose()
+    }
+
+    /// Oldest first.
+    pub async fn reports_on(&self, incident: &str) -> Result<Vec<ReportRow>> {
+        let sql = "SELECT id, created_at, address, agency, kind, subject, state, outcome FROM reports \
+                   WHERE id IN (SELECT report FROM report_incidents WHERE incident = $1) ORDER BY created_at, agency DESC, address";
+        let row =
+            |(id, at, address, agency, kind, subject, state, outcome): (_, _, _, String, _, _, _, _)| {
+                ReportRow {
+                    id,
+                    at: Time::from_millis(at),
+                    address,
+                    to_agency: !agency.is_empty(),
+                    kind,
+                    subject,
+                    state,
+                    outcome,
+                }
+            };
+        Ok(sqlx::query_as(sql).bind(incident).fetch_all(&self.pool()).await?.into_iter().map(row).collect())
+    }
+}
+
+impl Tx {
+    pub async fn enqueue(&mut self, printed: &Printed) -> Result<()> {
+        let Printed { outgoing, links } = printed;
+        sqlx::query(
+            "INSERT INTO reports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'queued', 0, 0, '', $10)",
+        )
+        .bind(&outgoing.id)
+        .bind(outgoing.at.millis())
+        .bind(outgoing.recipient.key())
+        .bind(&outgoing.recipient.address)
+        .bind(outgoing.recipient.agency.clone().unwrap_or_default())
+        .bind(i64::from(outgoing.recipient.channel == Channel::Webhook))
+        .bind(as_bigint(outgoing.rank))
+        .bind(&outgoing.kind)
+        .bind(&outgoing.subject)
+        .bind(to_json(outgoing)?)
+        .execute(&mut *self.0)
+        .await?;
+        for link in links {
+            let query = sqlx::query("INSERT INTO links VALUES ($1, $2, $3)");
+            query
+                .bind(&link.token)
+                .bind(outgoing.at.millis())
+                .bind(to_json(link)?)
+                .execute(&mut *self.0)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Queues a report together with everything that its sending changes.
+    pub async fn record_report(&mut self, report: &Report, printed: &Printed, ledger: &Ledger) -> Result<()> {
+        self.enqueue(printed).await?;
+        let id = &printed.outgoing.id;
+        for (incident, told) in report.told(id).collect::<Vec<_>>() {
+            let sql = "INSERT INTO told VALUES ($1, $2, $3, $4, $5) ON CONFLICT (incident, recipient) DO UPDATE SET thread = $3, ended = $4, body = $5";
+            let query = sqlx::query(sql).bind(incident).bind(report.recipient.key()).bind(&told.thread);
+            query.bind(i64::from(told.ended)).bind(to_json(&told)?).execute(&mut *self.0).await?;
+            sqlx::query("INSERT INTO report_incidents VALUES ($1, $2)")
+                .bind(incident)
+                .bind(id)
+                .execute(&mut *self.0)
+                .await?;
+        }
+        for incident in report.unacknowledges(ledger).collect::<Vec<_>>() {
+            sqlx::query("UPDATE incidents SET acknowledgement = NULL WHERE id = $1")
+                .bind(incident)
+                .execute(&mut *self.0)
+                .await?;
+        }
+        if let Some((agency, consent)) = report.invitation() {
+            // Never over an answer that came in since the ledger was read.
+            let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) \
+                       DO UPDATE SET consent = $3 WHERE subscriptions.consent IS NULL OR subscriptions.consent = $4";
+            let query =
+                sqlx::query(sql).bind(agency).bind(&report.recipient.address).bind(to_json(&consent)?);
+            query.bind(to_json(&Consent::InvitedOnFile)?).execute(&mut *self.0).await?;
+        }
+        Ok(())
+    }
+
+    /// Notes an attempt before it is made. Gives nothing if the report is no longer queued.
+    pub async fn begin_attempt(&mut self, id: &str) -> Result<Option<Outgoing>> {
+        let query = sqlx::query_scalar(
+            "UPDATE reports SET attempts = attempts + 1 WHERE id = $1 AND state = 'queued' RETURNING body",
+        );
+        query.bind(id).fetch_all(&mut *self.0).await?.pop().map(|body: String| from_json(&body)).transpose()
+    }
+
+    pub async fn mark_sent(&mut self, id: &str, outcome: &str) -> Result<()> {
+        sqlx::query("UPDATE reports SET state = 'sent', outcome = $1 WHERE id = $2")
+            .bind(outcome)
+            .bind(id)
+            .execute(&mut *self.0)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn retry_at(&mut self, id: &str, at: Time, outcome: &str) -> Result<()> {
+        let query = sqlx::query("UPDATE reports SET next_attempt_at = $1, outcome = $2 WHERE id = $3");
+        query.bind(at.millis()).bind(outcome).bind(id).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// Gives up on a report. If it was the first on an incident, its follow-ups go with it, and the
+    /// recipient counts as not told: nobody hears the end of what they never heard.
+    pub async fn mark_failed(&mut self, outgoing: &Outgoing, outcome: &str) -> Result<()> {
+        let (id, recipient) = (&outgoing.id, outgoing.recipient.key());
+        sqlx::query("UPDATE reports SET state = 'failed', outcome = $1 WHERE id = $2")
+            .bind(outcome)
+            .bind(id)
+            .execute(&mut *self.0)
+            .await?;
+        let sql = "UPDATE reports SET state = 'cancelled', outcome = 'the first report never arrived' \
+                   WHERE state = 'queued' AND kind <> 'opened' AND recipient = $2 AND id IN \
+                   (SELECT report FROM report_incidents WHERE incident IN (SELECT incident FROM told WHERE thread = $1))";
+        sqlx::query(sql).bind(id).bind(recipient).execute(&mut *self.0).await?;
+        sqlx::query("DELETE FROM told WHERE thread = $1").bind(id).execute(&mut *self.0).await?;
+        Ok(())
+    }
+}

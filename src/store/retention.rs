@@ -1,0 +1,110 @@
+//! Forgetting, so that the data folder stays bounded.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use sqlx::AssertSqlSafe;
+
+use super::{COARSE, FINE, IncidentFilter, Store};
+use crate::model::{Time, limits};
+
+const fn days(count: u64) -> Duration {
+    Duration::from_hours(count * 24)
+}
+
+/// After an incident closes.
+const EVIDENCE_KEPT: Duration = days(14);
+
+impl Store {
+    /// Deletes what is too old. Returns the hashes of the schedules that are still needed.
+    pub async fn prune(&self, holder: &str, now: Time) -> Result<HashSet<String>> {
+        let before = |age: Duration| (now - age).millis();
+        let statements = [
+            format!("DELETE FROM incidents WHERE closed_at < {}", before(days(400))),
+            format!("DELETE FROM reports WHERE created_at < {} AND state <> 'queued'", before(days(90))),
+            "DELETE FROM report_incidents WHERE NOT EXISTS (SELECT 1 FROM reports WHERE id = report)"
+                .to_owned(),
+            "DELETE FROM told WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE id = incident)".to_owned(),
+            format!("DELETE FROM links WHERE created_at < {}", before(days(400))),
+            format!("DELETE FROM notices WHERE created_at < {}", before(days(400))),
+            format!("DELETE FROM silences WHERE ends_at < {}", before(days(30))),
+            format!("DELETE FROM rechecks WHERE asked_at < {}", before(days(1))),
+        ];
+        // Rows of feeds that left the configuration; one that comes back within the month keeps what was learnt.
+        let unwatched = ["statuses", "details", "memories"].map(|table| {
+            format!("DELETE FROM {table} WHERE updated_at < {0} AND feed NOT IN (SELECT feed FROM statuses WHERE updated_at >= {0})", before(days(30)))
+        });
+        for statement in statements.into_iter().chain(unwatched) {
+            self.delete(holder, statement, now).await?;
+        }
+        for (width, kept) in [(FINE, days(2)), (COARSE, days(400))] {
+            self.prune_history(holder, width, (now - kept).unix(), now).await?;
+        }
+        self.prune_files(holder, now).await
+    }
+
+    async fn delete(&self, holder: &str, statement: String, now: Time) -> Result<()> {
+        let mut tx = self.lead(holder, now).await?;
+        sqlx::query(AssertSqlSafe(statement)).persistent(false).execute(&mut *tx.0).await?;
+        tx.commit().await
+    }
+
+    /// Series by series along the primary key, in short transactions: the table is large.
+    async fn prune_history(&self, holder: &str, width: i64, before: i64, now: Time) -> Result<()> {
+        let mut after = -1i64;
+        loop {
+            let mut tx = self.lead(holder, now).await?;
+            for _ in 0..200 {
+                let next = sqlx::query_scalar(
+                    "SELECT series FROM history WHERE width = $1 AND series > $2 ORDER BY series LIMIT 1",
+                );
+                let Some(series) = next.bind(width).bind(after).fetch_optional(&mut *tx.0).await? else {
+                    return tx.commit().await;
+                };
+                let delete =
+                    sqlx::query("DELETE FROM history WHERE width = $1 AND series = $2 AND start < $3");
+                delete.bind(width).bind(series).bind(before).execute(&mut *tx.0).await?;
+                after = series;
+            }
+            tx.commit().await?;
+        }
+    }
+
+    async fn prune_files(&self, holder: &str, now: Time) -> Result<HashSet<String>> {
+        let recent = self.incidents(&IncidentFilter::open_since(now - EVIDENCE_KEPT)).await?;
+        let incidents: HashSet<_> = recent.iter().map(|incident| incident.id.as_str()).collect();
+        let versions = self
+            .memories(None)
+            .await?
+            .into_values()
+            .flat_map(|memory| memory.versions)
+            .map(|version| version.hash);
+        let needed: HashSet<_> =
+            recent.iter().flat_map(|it| &it.schedules).map(|it| it.hash.clone()).chain(versions).collect();
+
+        let mut tx = self.lead(holder, now).await?;
+        let files: Vec<(String, i64, i64)> =
+            sqlx::query_as("SELECT name, created_at, bytes FROM files ORDER BY created_at DESC")
+                .fetch_all(&mut *tx.0)
+                .await?;
+        let mut evidence_bytes = 0;
+        for (name, created_at, bytes) in files {
+            // A file can be stored a moment before what refers to it.
+            let is_new = now.since(Time::from_millis(created_at)) < Duration::from_hours(1);
+            let keep = match name.split('/').collect::<Vec<_>>()[..] {
+                ["schedule", hash] => is_new || needed.contains(hash),
+                ["evidence", incident, _] if is_new || incidents.contains(incident) => {
+                    evidence_bytes += bytes.unsigned_abs();
+                    evidence_bytes <= limits::ALL_EVIDENCE_BYTES
+                }
+                _ => false,
+            };
+            if !keep {
+                tx.delete_file(&name).await?;
+            }
+        }
+        tx.commit().await?;
+        Ok(needed)
+    }
+}
