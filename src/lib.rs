@@ -1,12 +1,38 @@
-pub mod config;
-pub mod deliver;
-pub mod diagnose;
-pub mod fetch;
+//! feedwatch watches GTFS-Realtime feeds, and tells transit agencies when riders lose realtime.
+//!
+//! The library exists for the binary, its tests and its benchmarks; it is not a stable interface.
+
+// Each module imports only from those before it. tests/project holds that true.
 pub mod model;
-pub mod realtime;
-pub mod report;
-pub mod resolve;
-pub mod rules;
+
 pub mod schedule;
-pub mod store;
+
+pub mod realtime;
+
+pub mod resolve;
+
+pub mod diagnose;
+
+pub mod rules;
+
 pub mod watch;
+
+pub mod config;
+
+pub mod report;
+
+pub mod fetch;
+
+pub mod store;
+
+pub mod deliver;
+
+pub mod robot;
+
+pub mod web;
+
+pub mod catalog;
+
+pub mod demo;
+
+pub mod cli;

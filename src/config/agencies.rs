@@ -30,7 +30,10 @@ impl Reader<'_> {
         for entry in &file.agencies {
             let id = &entry.id;
             let is_plain = |character: char| character.is_alphanumeric() || "-_.~".contains(character);
-            if id.text.trim_matches('.').is_empty() || id.text.len() > 200 || !id.text.chars().all(is_plain) {
+            if id.text.trim_matches('.').is_empty()
+                || id.text.chars().count() > 120
+                || !id.text.chars().all(is_plain)
+            {
                 self.mistake(
                     id.at,
                     "an id is made of letters, digits, `-`, `_` and `.`; put the full name under `name`",

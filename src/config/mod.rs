@@ -27,6 +27,8 @@ use crate::model::{Agency, Feed, FeedId, Redactor, Secret};
 pub struct Config {
     pub data_dir: PathBuf,
     pub database: Option<Secret>,
+    /// `database` is given, but its variable is not set.
+    pub database_is_unset: bool,
     /// How long a leader may be silent before a standby takes over.
     pub lease: Duration,
     pub templates_dir: Option<PathBuf>,
@@ -197,11 +199,4 @@ pub fn rate_for<'a>(limits: &'a BTreeMap<String, Rate>, url: &url::Url) -> Optio
     limits
         .get_key_value(&format!("{host}:{}", url.port_or_known_default()?))
         .or_else(|| limits.get_key_value(host))
-}
-
-/// Reads a `rewrite` setting that is given on the command line.
-pub fn parse_rewrite(text: &str) -> Result<crate::model::Rewrite, String> {
-    let mut mistakes = Vec::new();
-    let rewrite = shape::read(text.strip_prefix("rewrite:").unwrap_or(text), &mut mistakes);
-    mistakes.pop().map_or(rewrite.ok_or_else(String::new), |mistake| Err(mistake.message))
 }

@@ -168,6 +168,7 @@ impl Reader<'_> {
         }
         Config {
             data_dir: self.path(&file.data_dir).unwrap_or_else(|| self.folder.join("data")),
+            database_is_unset: database.is_none() && file.database.is_some(),
             database,
             lease: self.duration(&file.lease, Duration::from_secs(1)).unwrap_or(Duration::from_secs(30)),
             user_agent: user_agent.unwrap_or_else(|| {

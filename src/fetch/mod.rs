@@ -34,7 +34,7 @@ pub struct Fetcher {
 pub struct Session {
     /// The last body, kept only if the server can answer 304 about it.
     cached: Option<(Validators, Bytes)>,
-    was_slow: bool,
+    pub was_slow: bool,
     /// How long the last poll waited for a place among the requests to its origin.
     pub queued: Duration,
 }

@@ -29,6 +29,13 @@ pub struct Agency {
     pub secrets: Redactor,
 }
 
+impl Agency {
+    /// Whether the two differ in nothing but who is told, and how.
+    pub fn watches_like(&self, other: &Agency) -> bool {
+        (&self.feeds, self.partner, &self.timezone) == (&other.feeds, other.partner, &other.timezone)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Feed {
     pub id: FeedId,
@@ -41,8 +48,11 @@ pub struct Feed {
     pub rewrite: Option<Rewrite>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum FeedKind {
     Schedule,
     TripUpdates,

@@ -7,7 +7,6 @@ use super::document::{Document, Section, Table};
 use super::links::Links;
 use super::{Action, Item, News, Report, Voice};
 use crate::model::{Agency, Feed, FeedKind, Settings, Time, Topic};
-use crate::rules::named;
 use crate::watch::Incident;
 
 /// What the phrases about an incident can use.
@@ -39,6 +38,13 @@ pub(super) fn about(voice: Voice, family: &str, incident: &Incident, values: &Va
         .map(|it| format!("{family}.{it}"))
         .collect();
     voice.first(&keys.iter().map(String::as_str).collect::<Vec<_>>(), values)
+}
+
+impl Voice<'_> {
+    /// What is wrong, in a line.
+    pub fn problem(self, agency: &str, incident: &Incident) -> String {
+        about(self, "problem", incident, &values(self, agency, incident, incident.opened_at))
+    }
 }
 
 fn quote(text: &str) -> String {
@@ -286,9 +292,6 @@ impl Composer<'_, '_> {
             None => {}
         }
         facts.push(voice.fact("closes", about(voice, "closes", incident, &values)));
-        // These rest on the feed's history, which one check does not have.
-        let needs_history =
-            [named::UNRELIABLE.name, named::LOW_COVERAGE.name].contains(&finding.rule.as_str());
         let command = reproduction(self.agency, incident, false);
         Section {
             heading: Some(
@@ -297,7 +300,9 @@ impl Composer<'_, '_> {
             facts,
             table,
             commands: command
-                .map(|it| voice.literal(if needs_history { "inspect" } else { "reproduce" }, it))
+                .map(|it| {
+                    voice.literal(if incident.shows_in_one_poll() { "reproduce" } else { "inspect" }, it)
+                })
                 .into_iter()
                 .collect(),
             buttons: self.buttons(incident, &[Action::Evidence]),

@@ -27,6 +27,7 @@ pub struct AgencyDigest {
     pub incidents: Vec<Incident>,
     /// The schedule's last day, when that is near.
     pub expires: Option<String>,
+    pub schedule_errors: Vec<String>,
 }
 
 pub struct FeedDigest {
@@ -107,18 +108,20 @@ impl Digest {
         )
     }
 
-    fn errors<'a>(voice: Voice, feeds: impl IntoIterator<Item = &'a FeedDigest>) -> Option<Fact> {
-        let rules = feeds.into_iter().flat_map(|feed| &feed.errors).unique().join(", ");
+    fn errors<'a>(voice: Voice, rules: impl IntoIterator<Item = &'a String>) -> Option<Fact> {
+        let rules = rules.into_iter().unique().join(", ");
         (!rules.is_empty()).then(|| voice.literal("errors", rules))
     }
 
     /// For a digest that holds one agency.
     pub(super) fn for_agency(&self, voice: Voice, agency: &AgencyDigest) -> Document {
         let mut document = self.opening(voice, &agency.agency.name);
-        document.lead.extend(Self::expiry(voice, agency));
+        document.lead.extend(
+            Self::expiry(voice, agency).into_iter().chain(Self::errors(voice, &agency.schedule_errors)),
+        );
         let feed = |feed: &FeedDigest| {
             let mut facts = self.figures(voice, std::iter::once(feed));
-            facts.extend(Self::errors(voice, [feed]));
+            facts.extend(Self::errors(voice, &feed.errors));
             Section {
                 heading: Some(voice.with("digest.feed", &json!({ "feed": voice.kind(feed.kind) }))),
                 facts,
@@ -161,7 +164,14 @@ impl Digest {
                 (!agency.incidents.is_empty())
                     .then(|| Self::repairs(voice, agency.incidents.iter(), self.to)),
             );
-            facts.extend(Self::errors(voice, &agency.feeds).into_iter().chain(Self::expiry(voice, agency)));
+            facts.extend(
+                Self::errors(
+                    voice,
+                    agency.feeds.iter().flat_map(|feed| &feed.errors).chain(&agency.schedule_errors),
+                )
+                .into_iter()
+                .chain(Self::expiry(voice, agency)),
+            );
             Section { heading: Some(agency.agency.name.clone()), facts, ..Section::default() }
         };
         // A schedule that is running out is never crowded off the list.

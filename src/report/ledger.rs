@@ -183,6 +183,9 @@ impl Report {
 }
 
 impl Ledger {
+    /// After this long, that an incident was fixed is no longer news.
+    pub const CLOSING_IS_NEWS: std::time::Duration = std::time::Duration::from_hours(48);
+
     /// What the store does for the robot, for runs in virtual time.
     pub fn record(&mut self, report: &Report, message_id: &str) {
         let key = report.recipient.key();

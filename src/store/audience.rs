@@ -9,16 +9,16 @@ use super::{IncidentFilter, Store, Tx, all_from_json, from_json, to_json};
 use crate::model::{Notice, Time};
 use crate::report::{Consent, Ledger, Link, Preferences, Silence, Subscription};
 
-/// After this long, that an incident was fixed is no longer news.
-const CLOSING_IS_NEWS: Duration = Duration::from_hours(48);
-
 impl Store {
     /// Also gives the reason last recorded for each report that waits.
     pub async fn ledger(&self, now: Time) -> Result<(Ledger, BTreeMap<String, String>)> {
         let mut ledger = self.audience().await?;
         let mut waiting = BTreeMap::new();
         for case in self
-            .cases(&IncidentFilter { owed: true, ..IncidentFilter::open_since(now - CLOSING_IS_NEWS) })
+            .cases(&IncidentFilter {
+                owed: true,
+                ..IncidentFilter::open_since(now - Ledger::CLOSING_IS_NEWS)
+            })
             .await?
         {
             let id = case.incident.id.clone();

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
 use super::{Store, Tx, from_json, to_json};
-use crate::model::{Blame, FeedId, Finding, Status, Time, Totals};
+use crate::model::{Blame, FeedId, Finding, Status, Time, Totals, share};
 use crate::resolve::RouteCoverage;
 use crate::watch::{Level, Memory};
 
@@ -33,6 +34,16 @@ pub struct FeedStatus {
     pub errors: usize,
     pub warnings: usize,
     pub strip: Strip,
+}
+
+impl FeedStatus {
+    pub fn match_rate(&self) -> Option<f64> {
+        self.trips.and_then(|(checked, unknown)| share(checked.saturating_sub(unknown), checked))
+    }
+
+    pub fn coverage_share(&self) -> Option<f64> {
+        self.coverage.and_then(|(running, covered)| share(covered, running))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -136,29 +147,41 @@ impl Store {
 }
 
 impl Tx {
-    async fn put_by_feed(&mut self, table: &str, feed: &FeedId, body: String, now: Time) -> Result<()> {
-        let sql = format!(
-            "INSERT INTO {table} VALUES ($1, $2, $3) ON CONFLICT (feed) DO UPDATE SET updated_at = $2, body = $3"
-        );
-        sqlx::query(AssertSqlSafe(sql))
-            .bind(feed.as_str())
-            .bind(now.millis())
-            .bind(body)
-            .execute(&mut *self.0)
-            .await?;
+    /// Many rows to a statement, since each statement is a round trip.
+    async fn put_by_feed<T: Serialize>(
+        &mut self,
+        table: &str,
+        rows: &HashMap<FeedId, T>,
+        now: Time,
+    ) -> Result<()> {
+        let rows: Vec<_> = rows.iter().collect();
+        // Only two sizes of statement, so that both stay prepared.
+        let (full, rest) = rows.as_chunks::<16>();
+        for chunk in full.iter().map(|chunk| chunk.as_slice()).chain(rest.chunks(1)).collect::<Vec<_>>() {
+            let values =
+                (1..=chunk.len()).map(|row| format!("(${}, $1, ${})", 2 * row, 2 * row + 1)).join(", ");
+            let sql = format!(
+                "INSERT INTO {table} VALUES {values} ON CONFLICT (feed) DO UPDATE SET updated_at = $1, body = excluded.body"
+            );
+            let mut query = sqlx::query(AssertSqlSafe(sql)).bind(now.millis());
+            for (feed, row) in chunk {
+                query = query.bind(feed.as_str()).bind(to_json(row)?);
+            }
+            query.execute(&mut *self.0).await?;
+        }
         Ok(())
     }
 
-    pub async fn put_memory(&mut self, feed: &FeedId, memory: &Memory, now: Time) -> Result<()> {
-        self.put_by_feed("memories", feed, to_json(memory)?, now).await
+    pub async fn put_memories(&mut self, memories: &HashMap<FeedId, Memory>, now: Time) -> Result<()> {
+        self.put_by_feed("memories", memories, now).await
     }
 
-    pub async fn put_status(&mut self, feed: &FeedId, status: &FeedStatus) -> Result<()> {
-        self.put_by_feed("statuses", feed, to_json(status)?, status.polled_at).await
+    pub async fn put_statuses(&mut self, statuses: &HashMap<FeedId, FeedStatus>, now: Time) -> Result<()> {
+        self.put_by_feed("statuses", statuses, now).await
     }
 
-    pub async fn put_detail(&mut self, feed: &FeedId, detail: &FeedDetail, now: Time) -> Result<()> {
-        self.put_by_feed("details", feed, to_json(detail)?, now).await
+    pub async fn put_details(&mut self, details: &HashMap<FeedId, FeedDetail>, now: Time) -> Result<()> {
+        self.put_by_feed("details", details, now).await
     }
 
     pub async fn take_rechecks(&mut self) -> Result<Vec<FeedId>> {

@@ -17,9 +17,23 @@ const fn days(count: u64) -> Duration {
 const EVIDENCE_KEPT: Duration = days(14);
 
 impl Store {
-    /// Deletes what is too old. Returns the hashes of the schedules that are still needed.
-    pub async fn prune(&self, holder: &str, now: Time) -> Result<HashSet<String>> {
-        let before = |age: Duration| (now - age).millis();
+    /// Once an hour, deletes what is too old. Returns the hashes of the schedules that are still needed.
+    pub async fn prune_if_due(&self, holder: &str, now: Time) -> Result<Option<HashSet<String>>> {
+        let jobs = self.jobs().await?;
+        if jobs.get("prune").is_some_and(|last| *last <= now && now.since(*last) < Duration::from_hours(1)) {
+            return Ok(None);
+        }
+        // The horizon advances by a day at a time at most, so that a wrong clock cannot wipe the history.
+        let horizon = jobs.get("prune-horizon").map_or(now, |last| now.min(*last + days(1)));
+        let needed = self.prune(holder, horizon, now).await?;
+        let mut tx = self.lead(holder, now).await?;
+        tx.set_job("prune", now).await?;
+        tx.set_job("prune-horizon", horizon).await?;
+        tx.commit().await.map(|()| Some(needed))
+    }
+
+    async fn prune(&self, holder: &str, horizon: Time, now: Time) -> Result<HashSet<String>> {
+        let before = |age: Duration| (horizon - age).millis();
         let statements = [
             format!("DELETE FROM incidents WHERE closed_at < {}", before(days(400))),
             format!("DELETE FROM reports WHERE created_at < {} AND state <> 'queued'", before(days(90))),
@@ -39,9 +53,9 @@ impl Store {
             self.delete(holder, statement, now).await?;
         }
         for (width, kept) in [(FINE, days(2)), (COARSE, days(400))] {
-            self.prune_history(holder, width, (now - kept).unix(), now).await?;
+            self.prune_history(holder, width, (horizon - kept).unix(), now).await?;
         }
-        self.prune_files(holder, now).await
+        self.prune_files(holder, horizon, now).await
     }
 
     async fn delete(&self, holder: &str, statement: String, now: Time) -> Result<()> {
@@ -71,8 +85,8 @@ impl Store {
         }
     }
 
-    async fn prune_files(&self, holder: &str, now: Time) -> Result<HashSet<String>> {
-        let recent = self.incidents(&IncidentFilter::open_since(now - EVIDENCE_KEPT)).await?;
+    async fn prune_files(&self, holder: &str, horizon: Time, now: Time) -> Result<HashSet<String>> {
+        let recent = self.incidents(&IncidentFilter::open_since(horizon - EVIDENCE_KEPT)).await?;
         let incidents: HashSet<_> = recent.iter().map(|incident| incident.id.as_str()).collect();
         let versions = self
             .memories(None)

@@ -1,5 +1,6 @@
 //! The health of all hosts together, which tells our own network and clock from an agency's.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -52,17 +53,22 @@ impl Hosts {
         Self { ignores_clocks: true, ..self }
     }
 
+    pub fn of(agencies: &[Arc<Agency>]) -> Self {
+        let mut hosts = Self::default();
+        hosts.configure(agencies);
+        hosts
+    }
+
     /// Sets which hosts there are. Those that remain keep their state.
-    pub fn of<'a>(mut self, agencies: impl IntoIterator<Item = &'a Agency>) -> Self {
+    pub fn configure(&mut self, agencies: &[Arc<Agency>]) {
         self.hosts.values_mut().for_each(|host| host.feeds = 0);
         let realtime =
-            agencies.into_iter().flat_map(|agency| &agency.feeds).filter(|it| it.kind != FeedKind::Schedule);
+            agencies.iter().flat_map(|agency| &agency.feeds).filter(|it| it.kind != FeedKind::Schedule);
         realtime
             .filter_map(|feed| feed.source.host())
             .for_each(|host| self.hosts.entry(host).or_default().feeds += 1);
         self.hosts.retain(|_, host| host.feeds > 0);
         self.failing = self.hosts.values().filter(|host| host.is_failing()).count();
-        self
     }
 
     /// A fifth of all hosts, and at least 3.

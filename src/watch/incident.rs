@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tracker::Context;
 use crate::model::{Agency, Blame, Cause, Feed, FeedId, FeedKind, Finding, RouteRef, Time, short_hash};
+use crate::rules::named;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -169,6 +170,11 @@ impl Incident {
 
     pub fn is_open(&self) -> bool {
         self.closed_at.is_none()
+    }
+
+    /// False for the faults that rest on the feed's history, which a single check does not have.
+    pub fn shows_in_one_poll(&self) -> bool {
+        ![named::UNRELIABLE.name, named::LOW_COVERAGE.name].contains(&self.finding.rule.as_str())
     }
 
     pub fn riders_affected(&self) -> u64 {

@@ -25,6 +25,7 @@ pub struct Judgement {
     pub clear: Vec<&'static str>,
     /// Whether there was anything to judge.
     pub conclusive: bool,
+    pub has_snapshot: bool,
     pub age_seconds: Option<i64>,
     pub trips: Option<TripCounts>,
     pub coverage: Option<Coverage>,
@@ -84,6 +85,7 @@ impl Judgement {
             entities > 0 && !scene.is_old() && !(unmatched && scene.feed.kind.carries_trips());
         Self {
             conclusive: says_something || (may_be_empty && scene.snapshot.header.is_some()),
+            has_snapshot: true,
             age_seconds: scene.age.map(|(age, _)| age.max(0)),
             trips: TripCounts::of(scene),
             coverage: scene.coverage.clone(),

@@ -1,0 +1,301 @@
+//! One poll of each feed, every trip audited. No database, no mail.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use itertools::Itertools;
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::{cache, cores, lock};
+use crate::config::Config;
+use crate::fetch::{Fetcher, Patience, Session};
+use crate::model::{Agency, Failure, FailureKind, Feed, FeedKind, Place, Poll, Time, Validators, short_hash};
+use crate::realtime::{Undecodable, decode};
+use crate::rules::Judgement;
+use crate::schedule::{self, Archive, Schedule};
+use crate::watch::{Download, Effect, Event, Hosts, Incident, Mode, Surroundings, Version, Watch};
+
+const AGENCIES_AT_ONCE: usize = 128;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// The result for one feed.
+pub struct Row {
+    pub agency: Arc<Agency>,
+    pub position: usize,
+    pub judgement: Judgement,
+    /// For a schedule.
+    pub version: Option<Version>,
+    /// The incident that the robot would open, were the fault to last.
+    pub incident: Option<Incident>,
+}
+
+impl Row {
+    pub fn feed(&self) -> &Feed {
+        &self.agency.feeds[self.position]
+    }
+}
+
+type Loaded = Result<Arc<Schedule>, Failure>;
+
+pub struct Checker {
+    fetcher: Fetcher,
+    /// Judge as of this time.
+    at: Option<Time>,
+    /// Keeps schedules between runs.
+    cache: Option<PathBuf>,
+    loading: Semaphore,
+    bars: MultiProgress,
+}
+
+/// A bar that only shows on a terminal.
+pub fn byte_bar(label: String) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {bar:30} {bytes}/{total_bytes} {eta}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(0).with_style(style).with_message(label).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+impl Checker {
+    pub fn new(config: &Config, at: Option<Time>, cache: Option<PathBuf>) -> Self {
+        Self {
+            fetcher: Fetcher::new(config, Patience::OneOff),
+            at,
+            cache,
+            loading: Semaphore::new(cores()),
+            bars: MultiProgress::new(),
+        }
+    }
+
+    /// Rows come in the order of `agencies` and their feeds.
+    pub async fn check(&self, agencies: &[Arc<Agency>]) -> Vec<Row> {
+        let hosts = Hosts::of(agencies);
+        let hosts = std::sync::Mutex::new(if self.at.is_some() { hosts.ignoring_clocks() } else { hosts });
+        let schedules =
+            agencies.iter().flat_map(|it| &it.feeds).filter(|feed| feed.kind == FeedKind::Schedule);
+        let shared: HashMap<_, _> =
+            schedules.map(sharing_key).duplicates().map(|key| (key, OnceCell::<Loaded>::new())).collect();
+        let (hosts, shared) = (&hosts, &shared);
+        let gather = async |(order, agency): (usize, &Arc<Agency>)| {
+            let (schedule_feeds, realtime): (Vec<_>, Vec<_>) =
+                agency.feeds.iter().partition(|it| it.kind == FeedKind::Schedule);
+            let obtain = async |feed: &Feed| match shared.get(&sharing_key(feed)) {
+                Some(cell) => cell.get_or_init(|| self.schedule(agency, feed)).await.clone(),
+                None => self.schedule(agency, feed).await,
+            };
+            let polls = join_all(realtime.iter().map(|feed| self.poll(feed)));
+            let (schedules, polls) = tokio::join!(join_all(schedule_feeds.into_iter().map(obtain)), polls);
+            let arounds: Vec<_> =
+                realtime.iter().zip(&polls).map(|(feed, poll)| lock(hosts).observe(feed, poll)).collect();
+            let is_plain = arounds.iter().all(|it| it.clock_error.is_none())
+                && polls.iter().all(|it| it.outcome.is_ok());
+            let gathered = Gathered {
+                agency: Arc::clone(agency),
+                now: polls.first().map_or_else(|| self.now(), |poll| poll.at),
+                schedules,
+                polls,
+            };
+            // Whose fault a failure is depends on how the other hosts do, so that waits until all are in.
+            (
+                order,
+                if is_plain && gathered.schedules.iter().all(Result::is_ok) {
+                    Ok(gathered.judge(hosts).await)
+                } else {
+                    Err(gathered)
+                },
+            )
+        };
+        let results: Vec<_> = stream::iter(agencies.iter().enumerate())
+            .map(gather)
+            .buffer_unordered(AGENCIES_AT_ONCE)
+            .collect()
+            .await;
+        let mut rows = Vec::new();
+        for (_, result) in results.into_iter().sorted_by_key(|(order, _)| *order) {
+            rows.extend(match result {
+                Ok(judged) => judged,
+                Err(gathered) => gathered.judge(hosts).await,
+            });
+        }
+        rows
+    }
+
+    fn now(&self) -> Time {
+        self.at.unwrap_or_else(Time::now)
+    }
+
+    async fn poll(&self, feed: &Feed) -> Poll {
+        let mut poll = self.fetcher.poll(feed, &mut Session::default()).await;
+        let is_transient = match &poll.outcome {
+            Ok(body) => feed.source.url().is_some() && matches!(decode(body), Err(Undecodable::Truncated)),
+            Err(failure) => failure.kind.is_transient(),
+        };
+        if is_transient {
+            tokio::time::sleep(RETRY_AFTER).await;
+            let second = self.fetcher.poll(feed, &mut Session::default()).await;
+            // A Retry-After that is too long to wait for does not undo the first failure.
+            if !second.outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Withheld) {
+                poll = second;
+            }
+        }
+        Poll { at: self.at.unwrap_or(poll.at), ..poll }
+    }
+
+    /// Shows a bar once the work has turned out to be long.
+    fn bar(&self, what: &str, agency: &Agency) -> impl Fn(u64, Option<u64>) + Send + Sync + use<> {
+        let (bars, label, bar) =
+            (self.bars.clone(), format!("{what} the schedule of {}", agency.id), std::sync::OnceLock::new());
+        let started = std::time::Instant::now();
+        move |done, total| {
+            if started.elapsed() > Duration::from_millis(300) {
+                let bar = bar.get_or_init(|| bars.add(byte_bar(label.clone())));
+                bar.set_length(total.unwrap_or(done));
+                bar.set_position(done);
+            }
+        }
+    }
+
+    pub async fn schedule(&self, agency: &Agency, feed: &Feed) -> Loaded {
+        let loaded = match &feed.source.place {
+            Place::Withheld(reason) => Err(FailureKind::Withheld.because(reason)),
+            Place::Path(path) => self.load(agency, feed, path).await,
+            Place::Url(url) => self.download_and_load(agency, feed, url.expose()).await,
+        };
+        loaded.map_err(|failure| failure.kind.because(agency.secrets.clean(&failure.detail, 400)))
+    }
+
+    async fn download_and_load(&self, agency: &Agency, feed: &Feed, url: &url::Url) -> Loaded {
+        let folder = self.cache.clone().unwrap_or_else(std::env::temp_dir);
+        let zip = folder.join(format!("{}.zip", short_hash(url.as_str(), 24)));
+        let note = zip.with_extension("json");
+        let cached = self
+            .cache
+            .as_ref()
+            .filter(|_| zip.exists())
+            .and_then(|_| serde_json::from_slice::<Validators>(&std::fs::read(&note).ok()?).ok());
+        let progress = self.bar("Downloading", agency);
+        let download = async |known: Option<&Validators>| match cache::download(
+            &self.fetcher,
+            feed,
+            url,
+            known,
+            &folder,
+            &progress,
+        )
+        .await
+        {
+            Err(failure) if failure.kind.is_transient() => {
+                tokio::time::sleep(RETRY_AFTER).await;
+                cache::download(&self.fetcher, feed, url, known, &folder, &progress).await
+            }
+            outcome => outcome,
+        };
+        let mut fresh = download(cached.as_ref()).await?;
+        if fresh.is_none() {
+            // Damage to the cached copy is ours, and no reason to fail the agency's schedule.
+            match self.load(agency, feed, &zip).await {
+                Ok(schedule) => return Ok(schedule),
+                Err(_) => fresh = download(None).await?,
+            }
+        }
+        let (file, validators) = fresh
+            .ok_or_else(|| FailureKind::Status(304).because("the server answers 304 to a plain request"))?;
+        let schedule = self.load(agency, feed, file.path()).await?;
+        if self.cache.is_some()
+            && let Err(error) = file
+                .persist(&zip)
+                .map_err(|it| it.error)
+                .and_then(|_| std::fs::write(&note, serde_json::to_vec(&validators)?))
+        {
+            tracing::warn!("the schedule of {} could not be cached: {error}", agency.id);
+        }
+        Ok(schedule)
+    }
+
+    async fn load(&self, agency: &Agency, feed: &Feed, path: &Path) -> Loaded {
+        let _turn = self.loading.acquire().await;
+        let (path, inner, zone, progress) = (
+            path.to_owned(),
+            feed.source.inner.clone(),
+            agency.timezone.clone(),
+            self.bar("Loading", agency),
+        );
+        let load = move || {
+            let mut archive = Archive::open(&path, inner.as_deref())?;
+            let (done, total) = (std::cell::Cell::new(0), archive.bytes);
+            let advance = |bytes| {
+                done.set(done.get() + bytes);
+                progress(done.get(), Some(total));
+            };
+            Ok(Arc::new(schedule::load(&mut archive, zone.as_ref(), &advance)?))
+        };
+        tokio::task::spawn_blocking(load)
+            .await
+            .unwrap_or_else(|panic| Err(FailureKind::Local.because(format!("a bug in feedwatch: {panic}"))))
+    }
+}
+
+/// Equal for schedule feeds that need only be fetched once.
+fn sharing_key(feed: &Feed) -> u64 {
+    let source = &feed.source;
+    crate::model::fingerprint((
+        &source.shown,
+        &source.headers,
+        &source.secrets,
+        source.public_only,
+        matches!(source.place, Place::Withheld(_)),
+    ))
+}
+
+/// All that was fetched for one agency, in the order of its feeds.
+struct Gathered {
+    agency: Arc<Agency>,
+    now: Time,
+    schedules: Vec<Loaded>,
+    polls: Vec<Poll>,
+}
+
+impl Gathered {
+    async fn judge(self, hosts: &std::sync::Mutex<Hosts>) -> Vec<Row> {
+        let arounds: Vec<_> = self.agency.feeds.iter().map(|feed| lock(hosts).around(feed)).collect();
+        match tokio::task::spawn_blocking(move || self.rows(&arounds)).await {
+            Ok(rows) => rows,
+            Err(error) => std::panic::resume_unwind(error.into_panic()),
+        }
+    }
+
+    fn rows(self, arounds: &[Surroundings]) -> Vec<Row> {
+        let Self { agency, now, schedules, polls } = self;
+        let mut watch = Watch::new(Arc::clone(&agency), Mode::OneOff);
+        let first_realtime = schedules.len();
+        let fetched = |(feed, loaded): (usize, Loaded)| {
+            let outcome = loaded
+                .map(|schedule| Download { schedule: Some(schedule), validators: Validators::default() });
+            (feed, now, Event::ScheduleFetched { feed, outcome })
+        };
+        // Positions come last, as their rules read what alerts and trip updates said.
+        let polled = (first_realtime..)
+            .zip(polls)
+            .sorted_by_key(|(feed, _)| agency.feeds[*feed].kind == FeedKind::VehiclePositions);
+        let polled = polled.map(|(feed, poll)| (feed, poll.at, Event::Polled { feed, poll }));
+        let mut latest = std::collections::BTreeMap::new();
+        for (feed, at, event) in schedules.into_iter().enumerate().map(fetched).chain(polled) {
+            for effect in watch.handle(event, arounds[feed], at) {
+                if let Effect::Judged(judged) = effect {
+                    latest.insert(judged.feed, judged);
+                }
+            }
+        }
+        let row = |(position, judged): (usize, Box<crate::watch::Judged>)| Row {
+            agency: Arc::clone(&agency),
+            position,
+            version: watch.published(position).cloned(),
+            incident: watch.preview(&judged),
+            judgement: judged.judgement,
+        };
+        latest.into_iter().map(row).collect()
+    }
+}

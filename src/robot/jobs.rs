@@ -1,0 +1,128 @@
+//! The leader's chores: calendar jobs, the heartbeat, and noticing that it has stalled or lost track of time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_cron_scheduler::{Job, JobScheduler};
+
+use super::leader::Leader;
+use super::{lock, queue_digests};
+use crate::model::text::seconds;
+use crate::model::{Agency, Time};
+use crate::store::LeaseLost;
+use crate::watch::{Event, Surroundings};
+
+/// The scheduler only ticks, in UTC: it would freeze a zone's offset, and forgets all at a restart. What
+/// is due is worked out from the store.
+pub(super) async fn run_calendar(leader: Arc<Leader>) {
+    let tick = Arc::new(Notify::new());
+    let start = async {
+        let (scheduler, tick) = (JobScheduler::new().await?, Arc::clone(&tick));
+        scheduler.add(Job::new("*/10 * * * * *", move |_, _| tick.notify_one())?).await?;
+        scheduler.start().await.map(|()| scheduler)
+    };
+    let scheduler = start
+        .await
+        .inspect_err(|error| drop(leader.robot.own_failure("The calendar cannot be started", error)));
+    let work = async {
+        leader.has_started.cancelled().await;
+        loop {
+            if let Err(error) = do_what_is_due(&leader).await
+                && !error.is::<LeaseLost>()
+            {
+                leader.robot.own_failure("A digest or the clearing of old data failed", error);
+            }
+            // After the clock has gone back, the scheduler is silent until it has caught up.
+            tokio::time::timeout(Duration::from_mins(1), tick.notified()).await.ok();
+        }
+    };
+    leader.term.run_until_cancelled(work).await;
+    if let Ok(mut scheduler) = scheduler {
+        scheduler.shutdown().await.ok();
+    }
+}
+
+async fn do_what_is_due(leader: &Leader) -> Result<()> {
+    let (robot, now) = (&leader.robot, Time::now());
+    let setup = robot.setup();
+    let zone_of = |agency: &Agency| {
+        leader
+            .fleet
+            .poller(&agency.id)
+            .and_then(|it| it.zone())
+            .or(agency.timezone.clone())
+            .unwrap_or(TimeZone::UTC)
+    };
+    queue_digests(&robot.store, &leader.holder, setup.press(), zone_of, now).await?;
+    if let Some(needed) = robot.store.prune_if_due(&leader.holder, now).await? {
+        robot.cache.prune(&needed, now);
+    }
+    Ok(())
+}
+
+pub(super) async fn beat_heart(leader: Arc<Leader>) {
+    leader.has_started.cancelled().await;
+    loop {
+        let config = &leader.robot.setup().config;
+        if let Some(url) = config.ops.heartbeat.as_ref().filter(|_| leader.robot.health().problem().is_none())
+            && let Err(error) = crate::deliver::ping(config, url.expose()).await
+        {
+            tracing::warn!("the heartbeat failed: {}", config.secrets.redact(&format!("{error:#}")));
+        }
+        tokio::time::sleep(Duration::from_mins(1)).await;
+    }
+}
+
+/// What has happened to time, given how far the two clocks moved during a sleep of a second.
+fn disturbance(wall_millis: i64, steady: Duration) -> Option<String> {
+    let jump = (wall_millis - steady.as_millis() as i64) / 1000;
+    if jump.abs() > 30 {
+        Some(format!(
+            "The clock moved {} by {}, or the machine slept.",
+            if jump > 0 { "forward" } else { "back" },
+            seconds(jump)
+        ))
+    } else {
+        (steady > Duration::from_mins(1))
+            .then(|| format!("The robot was paused for {}.", crate::model::text::span(steady)))
+    }
+}
+
+pub(super) async fn watch_over(leader: Arc<Leader>) {
+    let (mut wall, mut steady) = (Time::now(), Instant::now());
+    for round in 0u64.. {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let moved = Time::now().millis() - std::mem::replace(&mut wall, Time::now()).millis();
+        if let Some(what) = disturbance(moved, std::mem::replace(&mut steady, Instant::now()).elapsed()) {
+            leader.robot.own_failure(
+                "The robot lost track of time",
+                format!("{what} Faults must be seen afresh before they count."),
+            );
+            for poller in leader.fleet.pollers() {
+                poller.handle(&leader, Event::Interrupted, Surroundings::default(), Time::now()).await;
+            }
+        }
+        if round % 5 == 0 {
+            let has_stalled = leader.fleet.pollers().iter().any(|poller| poller.has_stalled());
+            lock(&leader.robot.health).poller_stalled = has_stalled;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jump_either_way_and_a_pause_are_noticed_but_a_slow_second_is_not() {
+        let second = Duration::from_secs(1);
+        assert!(disturbance(3_601_000, second).unwrap().contains("forward by 1 h"));
+        assert!(disturbance(-3_599_000, second).unwrap().contains("back by 1 h"));
+        assert!(disturbance(7_200_000, second * 7200).unwrap().contains("paused for 2 h"));
+        assert_eq!(disturbance(4000, second * 3), None);
+    }
+}

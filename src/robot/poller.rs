@@ -1,0 +1,305 @@
+//! Driving one agency's watch in real time: a task for each feed, so that none can delay another.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::leader::Leader;
+use super::{Backlog, FeedLog, lock, schedules};
+use crate::fetch::Session;
+use crate::model::text::{span, thousands};
+use crate::model::{Agency, FeedId, FeedKind, Sample, Time};
+use crate::store::FeedStatus;
+use crate::watch::{Effect, Ending, Event, Incident, Level, Memory, Mode, Surroundings, Version, Watch};
+
+/// A feed's task that is this late has stalled.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+pub(super) struct Poller {
+    pub agency: Arc<Agency>,
+    state: Mutex<State>,
+    /// One for each feed.
+    pub feeds: Vec<FeedHandle>,
+    /// Cancelled once a schedule has loaded or failed.
+    pub schedule_settled: CancellationToken,
+    zone: Mutex<Option<TimeZone>>,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+struct State {
+    watch: Watch,
+    logs: Vec<FeedLog>,
+}
+
+pub(super) struct FeedHandle {
+    pub fetch_now: Notify,
+    /// The hashes of the versions to load, for a schedule.
+    loads: mpsc::UnboundedSender<String>,
+    /// What the watch last said, so that async threads never wait for its lock.
+    pace: Mutex<(Duration, Level)>,
+    /// When its task must have moved on; never, while it fetches under a deadline of its own.
+    expected_by: Mutex<Option<Instant>>,
+}
+
+impl FeedHandle {
+    pub fn interval(&self) -> Duration {
+        lock(&self.pace).0
+    }
+}
+
+impl Poller {
+    /// `first_poll` is given a feed's interval.
+    pub fn start(
+        leader: &Arc<Leader>,
+        agency: &Arc<Agency>,
+        memories: &HashMap<FeedId, Memory>,
+        statuses: &HashMap<FeedId, FeedStatus>,
+        incidents: Vec<Incident>,
+        first_poll: impl Fn(Duration) -> Instant,
+    ) -> Arc<Self> {
+        let mut watch = Watch::new(Arc::clone(agency), Mode::Continuous);
+        let effects =
+            watch.restore(|feed| memories.get(&agency.feeds[feed].id).cloned(), incidents, Time::now());
+        let handle = |_| {
+            let (loads, requests) = mpsc::unbounded_channel();
+            (
+                FeedHandle {
+                    fetch_now: Notify::new(),
+                    loads,
+                    pace: Mutex::default(),
+                    expected_by: Mutex::default(),
+                },
+                requests,
+            )
+        };
+        let (feeds, load_requests): (Vec<_>, Vec<_>) = agency.feeds.iter().map(handle).unzip();
+        let logs =
+            agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, statuses.get(&feed.id))).collect();
+        let poller = Arc::new(Self {
+            agency: Arc::clone(agency),
+            state: Mutex::new(State { watch, logs }),
+            feeds,
+            schedule_settled: CancellationToken::new(),
+            zone: Mutex::default(),
+            stopping: leader.term.child_token(),
+            tasks: TaskTracker::new(),
+        });
+        poller.apply(leader, &mut lock(&poller.state), effects, false);
+        for (position, (feed, requests)) in agency.feeds.iter().zip(load_requests).enumerate() {
+            let (leader, own, stopping) = (Arc::clone(leader), Arc::clone(&poller), poller.stopping.clone());
+            if feed.kind == FeedKind::Schedule {
+                let stored = memories.get(&feed.id).map(|memory| memory.versions.clone()).unwrap_or_default();
+                poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(schedules::keep_fresh(
+                    leader, own, position, stored, requests,
+                ))));
+            } else {
+                poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(own.keep_polling(
+                    leader,
+                    position,
+                    first_poll(feed.settings.interval),
+                ))));
+            }
+        }
+        poller.tasks.close();
+        poller
+    }
+
+    /// Hands all that it knows to the backlog.
+    pub async fn stop(&self, leader: &Leader) {
+        self.stopping.cancel();
+        self.tasks.wait().await;
+        let State { watch, logs } = &mut *lock(&self.state);
+        let mut backlog = lock(&leader.backlog);
+        for feed in 0..self.agency.feeds.len() {
+            backlog.absorb(&self.agency, logs, Effect::Save { feed, memory: Box::new(watch.memory(feed)) });
+        }
+        backlog.drain(logs);
+    }
+
+    pub fn poll_now(&self, id: &FeedId) {
+        // A new schedule may be the fix that is being asked about.
+        let concerned = self
+            .agency
+            .feeds
+            .iter()
+            .zip(&self.feeds)
+            .filter(|(feed, _)| feed.id == *id || feed.kind == FeedKind::Schedule);
+        concerned.for_each(|(_, handle)| handle.fetch_now.notify_one());
+    }
+
+    /// The time zone of its schedule.
+    pub fn zone(&self) -> Option<TimeZone> {
+        lock(&self.zone).clone()
+    }
+
+    pub fn has_stalled(&self) -> bool {
+        self.feeds.iter().any(|feed| lock(&feed.expected_by).is_some_and(|by| by < Instant::now()))
+    }
+
+    /// Reads the watch, away from the async threads.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Watch) -> T + Send + 'static,
+    ) -> Option<T> {
+        let poller = Arc::clone(self);
+        tokio::task::spawn_blocking(move || read(&lock(&poller.state).watch)).await.ok()
+    }
+
+    async fn keep_polling(self: Arc<Self>, leader: Arc<Leader>, position: usize, mut due: Instant) {
+        let (feed, handle) = (&self.agency.feeds[position], &self.feeds[position]);
+        let mut session = Session::default();
+        tokio::time::sleep_until(due).await;
+        if self.agency.feeds[0].kind == FeedKind::Schedule {
+            // A small schedule is worth a moment's wait, so that the first poll can be judged in full.
+            tokio::time::timeout(Duration::from_millis(500), self.schedule_settled.cancelled()).await.ok();
+        }
+        loop {
+            let late = due.elapsed();
+            *lock(&handle.expected_by) = None;
+            if lock(&handle.pace).1 == Level::Escalated {
+                session.forget_body();
+            }
+            // Boxed, so that a sleeping feed does not hold a request's worth of memory.
+            let poll = Box::pin(leader.fetcher.poll(feed, &mut session)).await;
+            *lock(&handle.expected_by) = Some(Instant::now() + STALLED_AFTER);
+            leader.robot.metrics.count_poll(
+                &self.agency,
+                feed,
+                &poll,
+                late + session.queued,
+                session.was_slow,
+            );
+            let (around, at) = (lock(&leader.hosts).observe(feed, &poll), poll.at);
+            self.handle(&leader, Event::Polled { feed: position, poll }, around, at).await;
+
+            // Keeping to the beat keeps feeds staggered; a poll that overran does not bring the next one forward.
+            let interval = handle.interval();
+            due = if due + interval > Instant::now() + interval / 10 {
+                due + interval
+            } else {
+                Instant::now() + interval
+            };
+            *lock(&handle.expected_by) = Some(due + STALLED_AFTER);
+            if tokio::time::timeout_at(due, handle.fetch_now.notified()).await.is_ok() {
+                due = Instant::now();
+            }
+        }
+    }
+
+    /// Gives an event to the watch, away from the async threads, and carries out its effects.
+    pub async fn handle(
+        self: &Arc<Self>,
+        leader: &Arc<Leader>,
+        event: Event,
+        around: Surroundings,
+        now: Time,
+    ) {
+        let _turn = leader.judging.acquire().await;
+        let (poller, leader) = (Arc::clone(self), Arc::clone(leader));
+        let work = move || {
+            if let (Some(recorder), Event::Polled { feed, poll }) = (&leader.recorder, &event)
+                && let Err(error) = recorder.record_poll(&poller.agency, *feed, poll)
+            {
+                leader.robot.own_failure("The recording cannot be written", error);
+            }
+            let mut state = lock(&poller.state);
+            match contain(|| state.watch.handle(event, around, now)) {
+                Ok(effects) => poller.apply(&leader, &mut state, effects, true),
+                Err(panic) => {
+                    let what =
+                        format!("A bug in feedwatch keeps a poll of {} from being judged", poller.agency.id);
+                    leader.robot.own_failure(&what, poller.agency.secrets.redact(&panic));
+                }
+            }
+        };
+        self.tasks.spawn_blocking(work).await.ok();
+    }
+
+    fn apply(&self, leader: &Leader, state: &mut State, effects: Vec<Effect>, is_live: bool) {
+        for (position, handle) in self.feeds.iter().enumerate() {
+            *lock(&handle.pace) = (state.watch.interval(position), state.watch.level(position));
+        }
+        *lock(&self.zone) = state.watch.published(0).filter(|it| it.zone.is_some()).map(Version::time_zone);
+        // Gathered apart first: compressing evidence must not hold up other agencies.
+        let mut backlog = Backlog::default();
+        for effect in effects {
+            if let Effect::Incident(incident, evidence) = &effect {
+                self.log_incident(incident, evidence.is_some());
+            }
+            match backlog.absorb(&self.agency, &mut state.logs, effect) {
+                Some(Effect::FetchNow { feed }) => self.feeds[feed].fetch_now.notify_one(),
+                Some(Effect::LoadVersion { feed, hash }) => drop(self.feeds[feed].loads.send(hash)),
+                Some(Effect::LevelChanged { feed, level, reason }) => self.log_level(feed, level, &reason),
+                _ => {}
+            }
+        }
+        let is_urgent = backlog.has_news() && is_live;
+        lock(&leader.backlog).append(backlog);
+        if is_urgent {
+            leader.has_urgent_writes.notify_one();
+        }
+    }
+
+    fn log_level(&self, position: usize, level: Level, reason: &str) {
+        let (agency, feed) = (&self.agency.id, &self.agency.feeds[position]);
+        let (kind, every) = (feed.kind, span(self.feeds[position].interval()));
+        match (level, feed.settings.sample) {
+            (Level::Escalated, _) => tracing::info!(
+                "{agency} {kind}: escalated ({reason}); polling every {every}, auditing every trip"
+            ),
+            (Level::Calm, Sample::Trips(count)) => tracing::info!(
+                "{agency} {kind}: calm ({reason}); polling every {every}, sampling {count} trips"
+            ),
+            (Level::Calm, Sample::All) => {
+                tracing::info!("{agency} {kind}: calm ({reason}); polling every {every}")
+            }
+        }
+    }
+
+    fn log_incident(&self, incident: &Incident, is_new_fault: bool) {
+        let Incident { agency, kind, id, finding, blame, .. } = incident;
+        match incident.ending {
+            Some(Ending::Fixed) => tracing::info!(
+                "{agency} {kind}: incident {id} closed after {}",
+                span(incident.lasted(Time::now()))
+            ),
+            Some(_) => tracing::info!("{agency} {kind}: incident {id} ended; it is no longer watched"),
+            None if is_new_fault => {
+                let change =
+                    if incident.evidence_at == incident.episode_opened_at { "opened" } else { "changed" };
+                let riders = thousands(incident.riders_affected());
+                tracing::warn!(
+                    "{agency} {kind}: incident {id} {change}, {} (blame: {blame}, {riders} riders): {}",
+                    finding.rule,
+                    finding.message
+                );
+            }
+            None => {}
+        }
+    }
+}
+
+/// Turns a panic into its message, so that a bug in one rule costs one poll.
+pub(super) fn contain<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        text.unwrap_or("a panic").to_owned()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_becomes_its_message() {
+        assert_eq!(super::contain(|| -> u8 { panic!("rule {} broke", 7) }), Err("rule 7 broke".to_owned()));
+    }
+}

@@ -1,0 +1,311 @@
+//! Recorded polls in virtual time. They are read in batches, in which agencies are judged in parallel.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::ScheduleCache;
+use super::archive::{self, Record};
+use super::rehearsal::{Rehearsal, Schedules, download, play};
+use crate::config::Config;
+use crate::model::{Agency, Failure, FailureKind, FeedKind, Place, Poll, Time, limits};
+use crate::schedule::Schedule;
+use crate::watch::{Effect, Event, Hosts, Mode, Surroundings, Watch};
+
+/// Stored bytes in a batch; they expand several times over.
+const BATCH_BYTES: u64 = 4 << 20;
+
+/// One recorded fetch of a configured feed.
+struct Entry {
+    agency: usize,
+    feed: usize,
+    at: Time,
+    bytes: u64,
+    stored: Stored,
+}
+
+enum Stored {
+    File(PathBuf),
+    Record(Box<Record>),
+}
+
+enum Fetch {
+    Poll(Poll),
+    Schedule(Result<String, Failure>),
+}
+
+impl Entry {
+    fn read(self) -> Result<(usize, usize, Time, Fetch)> {
+        let fetch = match self.stored {
+            Stored::File(path) if self.bytes > limits::RESPONSE_BYTES => {
+                anyhow::bail!("{} is over the limit for a response", path.display())
+            }
+            Stored::File(path) => Fetch::Poll(Poll::instant(
+                self.at,
+                Ok(std::fs::read(&path).with_context(|| path.display().to_string())?.into()),
+            )),
+            Stored::Record(record) if record.kind == FeedKind::Schedule => {
+                Fetch::Schedule(record.failure.map_or(Ok(record.schedule.unwrap_or_default()), Err))
+            }
+            Stored::Record(record) => Fetch::Poll(record.into_poll()?),
+        };
+        Ok((self.agency, self.feed, self.at, fetch))
+    }
+}
+
+/// What each of an agency's schedule feeds last gave.
+struct Published<'a> {
+    cache: Option<&'a ScheduleCache>,
+    agency: Arc<Agency>,
+    latest: HashMap<usize, Result<Arc<Schedule>, Failure>>,
+}
+
+impl Schedules for Published<'_> {
+    fn download(&mut self, feed: usize, _: Time) -> Result<Arc<Schedule>, Failure> {
+        self.latest
+            .get(&feed)
+            .cloned()
+            .unwrap_or_else(|| Err(FailureKind::Local.because("the archive has no such schedule")))
+    }
+
+    fn load(&mut self, feed: usize, hash: &str) -> Option<Arc<Schedule>> {
+        let at_hand =
+            self.latest.get(&feed).and_then(|it| it.as_ref().ok()).filter(|it| it.hash == hash).cloned();
+        at_hand.or_else(|| self.cache?.load(hash, self.agency.timezone.as_ref()).ok())
+    }
+}
+
+struct Player<'a> {
+    watch: Watch,
+    published: Published<'a>,
+    /// This batch's share: each with its place in the batch.
+    queue: Vec<(usize, usize, Time, Fetch, Surroundings)>,
+}
+
+impl Player<'_> {
+    fn run(&mut self) -> Vec<(usize, Time, Vec<Effect>)> {
+        let Self { watch, published, queue } = self;
+        let step = |(order, feed, at, fetch, around)| {
+            let event = match fetch {
+                Fetch::Poll(poll) => Event::Polled { feed, poll },
+                Fetch::Schedule(outcome) => {
+                    let missing = || {
+                        FailureKind::Local.because("the archive's copy of the schedule is missing or damaged")
+                    };
+                    let loaded = outcome.and_then(|hash| published.load(feed, &hash).ok_or_else(missing));
+                    published.latest.insert(feed, loaded);
+                    download(watch, published, feed, at)
+                }
+            };
+            let keep = |effect| match effect {
+                Effect::Incident(incident, _) => Some(Effect::Incident(incident, None)),
+                other => Some(other).filter(|it| matches!(it, Effect::Notice(_))),
+            };
+            (order, at, play(watch, published, event, around, at).into_iter().filter_map(keep).collect())
+        };
+        queue.drain(..).map(step).collect()
+    }
+}
+
+pub struct Replay<'a> {
+    config: &'a Config,
+    pub rehearsal: Rehearsal<'a>,
+    pub polls: usize,
+    /// Polls of feeds that the configuration does not have.
+    pub unmatched: usize,
+    pub period: Option<(Time, Time)>,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        Self { config, rehearsal: Rehearsal::new(config), polls: 0, unmatched: 0, period: None }
+    }
+
+    fn players<'c>(&self, cache: Option<&'c ScheduleCache>) -> Vec<Player<'c>> {
+        let player = |agency: &Arc<Agency>| Player {
+            watch: Watch::new(Arc::clone(agency), Mode::Continuous),
+            published: Published { cache, agency: Arc::clone(agency), latest: HashMap::new() },
+            queue: Vec::new(),
+        };
+        self.config.agencies.iter().map(player).collect()
+    }
+
+    /// Plays an archive that `run --record` wrote.
+    pub fn archive(&mut self, folder: &Path, progress: &ProgressBar) -> Result<()> {
+        let (files, bytes) = archive::files(folder)?;
+        progress.set_length(bytes);
+        let cache = archive::schedules_of(folder);
+        let agencies: HashMap<_, _> =
+            self.config.agencies.iter().enumerate().map(|(at, it)| (it.id.as_str(), (at, it))).collect();
+        let mut unmatched = 0;
+        let entry = |(record, bytes): (Record, u64)| {
+            // A feed whose address has changed is the one in the same position.
+            let found = agencies.get(record.agency.as_str()).and_then(|(at, agency)| {
+                let in_place = || {
+                    agency.feeds.iter().position(|it| (it.kind, it.ordinal) == (record.kind, record.ordinal))
+                };
+                Some((*at, agency.feeds.iter().position(|feed| feed.id == record.feed).or_else(in_place)?))
+            });
+            unmatched += usize::from(found.is_none() && record.kind != FeedKind::Schedule);
+            let (agency, feed) = found?;
+            Some(Entry {
+                agency,
+                feed,
+                at: Time::from_millis(record.at_ms),
+                bytes,
+                stored: Stored::Record(Box::new(record)),
+            })
+        };
+        let records = files.iter().map(|file| archive::records(file)).flatten_ok().map(Result::flatten);
+        self.play(&mut self.players(Some(&cache)), records.filter_map_ok(entry), progress)?;
+        self.unmatched = unmatched;
+        Ok(())
+    }
+
+    /// Plays the first agency, each of whose realtime feeds names a folder of polls.
+    pub fn folders(&mut self, schedules: Vec<Arc<Schedule>>, progress: &ProgressBar) -> Result<()> {
+        let mut entries = Vec::new();
+        let agency = self.config.agencies.first().context("there is no agency")?;
+        for (feed, details) in agency.feeds.iter().enumerate().filter(|(_, it)| it.kind != FeedKind::Schedule)
+        {
+            let Place::Path(folder) = &details.source.place else {
+                anyhow::bail!("{} must name a folder of polls", details.kind.flag())
+            };
+            let before = entries.len();
+            for file in std::fs::read_dir(folder)
+                .with_context(|| format!("cannot read the folder {}", folder.display()))?
+            {
+                let path = file?.path();
+                let (name, metadata) =
+                    (path.file_name().unwrap_or_default().to_string_lossy(), std::fs::metadata(&path)?);
+                if metadata.is_file()
+                    && !name.starts_with('.')
+                    && !["thumbs.db", "desktop.ini"].contains(&name.to_lowercase().as_str())
+                {
+                    let at = time_in_name(&name).unwrap_or(metadata.modified()?.into());
+                    entries.push(Entry {
+                        agency: 0,
+                        feed,
+                        at,
+                        bytes: metadata.len(),
+                        stored: Stored::File(path),
+                    });
+                }
+            }
+            anyhow::ensure!(entries.len() > before, "the folder {} holds no files", folder.display());
+        }
+        entries.sort_by_key(|entry| (entry.at, entry.feed));
+        progress.set_length(entries.iter().map(|entry| entry.bytes).sum());
+        let mut players = self.players(None);
+        let (Player { watch, published, .. }, start) =
+            (&mut players[0], entries.first().map_or_else(Time::default, |it| it.at));
+        for (feed, schedule) in schedules.into_iter().enumerate() {
+            published.latest.insert(feed, Ok(schedule));
+            let event = download(watch, published, feed, start);
+            self.rehearsal.absorb(play(watch, published, event, Surroundings::default(), start), start);
+        }
+        self.play(&mut players, entries.into_iter().map(Ok), progress)
+    }
+
+    fn play(
+        &mut self,
+        players: &mut [Player],
+        mut entries: impl Iterator<Item = Result<Entry>>,
+        progress: &ProgressBar,
+    ) -> Result<()> {
+        let mut hosts = Hosts::of(&self.config.agencies);
+        loop {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while bytes < BATCH_BYTES
+                && batch.len() < 2048
+                && let Some(entry) = entries.next().transpose()?
+            {
+                bytes += entry.bytes;
+                batch.push(entry);
+            }
+            if batch.is_empty() {
+                break;
+            }
+            let fetches: Vec<_> = batch.into_par_iter().map(Entry::read).collect::<Result<_>>()?;
+            for (order, (agency, feed, at, fetch)) in fetches.into_iter().enumerate() {
+                let around = match &fetch {
+                    Fetch::Poll(poll) => hosts.observe(&self.config.agencies[agency].feeds[feed], poll),
+                    Fetch::Schedule(_) => hosts.in_general(),
+                };
+                self.polls += usize::from(matches!(fetch, Fetch::Poll(_)));
+                self.period = Some(self.period.map_or((at, at), |(first, last)| (first, last.max(at))));
+                players[agency].queue.push((order, feed, at, fetch, around));
+            }
+            let mut steps: Vec<_> =
+                players.par_iter_mut().filter(|it| !it.queue.is_empty()).flat_map_iter(Player::run).collect();
+            steps.sort_by_key(|(order, ..)| *order);
+            steps.into_iter().for_each(|(_, at, effects)| self.rehearsal.absorb(effects, at));
+            progress.inc(bytes);
+        }
+        // What was only waiting for company at the last poll would still have gone.
+        self.period
+            .into_iter()
+            .for_each(|(_, last)| self.rehearsal.advance(last + self.config.mail.group_wait));
+        Ok(())
+    }
+}
+
+/// The time in a file's name: ISO 8601 with `:` or `-`, in UTC unless it says otherwise; or Unix time.
+fn time_in_name(name: &str) -> Option<Time> {
+    let iso_at = |start: usize| {
+        let (text, rest) = (name.get(start..start + 19)?, name.get(start + 19..)?);
+        let civil = jiff::civil::DateTime::strptime(
+            "%Y-%m-%dT%H-%M-%S",
+            text.replace(':', "-").replacen(['_', ' '], "T", 1),
+        )
+        .ok()?;
+        let rest = rest
+            .strip_prefix('.')
+            .map_or(rest, |fraction| fraction.trim_start_matches(|it: char| it.is_ascii_digit()));
+        let two_digits =
+            |from: usize| rest.get(from..from + 2)?.parse::<u8>().ok().filter(|it| *it < 60).map(i64::from);
+        let offset = match rest.as_bytes() {
+            [sign @ (b'+' | b'-'), _, _, b':' | b'-', ..] | [sign @ b'+', ..] => {
+                let minutes = two_digits(4)
+                    .filter(|_| !rest.as_bytes()[3].is_ascii_digit())
+                    .or(two_digits(3))
+                    .unwrap_or(0);
+                (two_digits(1)? * 3600 + minutes * 60) * if *sign == b'+' { 1 } else { -1 }
+            }
+            _ => 0,
+        };
+        Some(Time::from_unix(jiff::tz::TimeZone::UTC.to_timestamp(civil).ok()?.as_second() - offset))
+    };
+    let unix = |digits: &str| match (digits.len(), digits.parse().ok()?) {
+        (10, seconds) if crate::realtime::is_posix(seconds) => Some(Time::from_unix(seconds)),
+        (13, millis) if crate::realtime::is_posix(millis / 1000) => Some(Time::from_millis(millis)),
+        _ => None,
+    };
+    (0..name.len()).find_map(iso_at).or_else(|| name.rsplit(|it: char| !it.is_ascii_digit()).find_map(unix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_time_in_a_name_is_read() {
+        let names = [
+            "1799071380.pb",
+            "tu-7-1799071380000",
+            "tu-2027-01-04T14-03-00Z.pb",
+            "2027-01-04T14:03:00.pb",
+            "é2027-01-04T15:03:00+01:00.pb",
+            "2027-01-04T09-03-00-05-00.pb",
+        ];
+        for name in names {
+            assert_eq!(time_in_name(name), Some(Time::from_unix(1_799_071_380)), "{name}");
+        }
+        assert_eq!(time_in_name("poll-0001.pb"), None);
+    }
+}

@@ -1,0 +1,72 @@
+//! Putting the reports that are due into the outbox.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::Instant;
+
+use super::leader::Leader;
+use crate::model::Time;
+use crate::report::{Press, plan};
+use crate::store::{LeaseLost, Store};
+
+/// Other processes change subscriptions and silences without telling us.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+/// Returns how many reports were queued, and when the next may be due.
+pub async fn queue_reports(
+    store: &Store,
+    holder: &str,
+    press: Press<'_>,
+    now: Time,
+) -> Result<(usize, Option<Time>)> {
+    let (ledger, known_reasons) = store.ledger(now).await?;
+    let plan = plan(press.config, &ledger, now);
+    let reasons = ledger.incidents.keys().map(|id| (id, plan.waiting.get(id)));
+    let changed: Vec<_> = reasons.filter(|(id, reason)| known_reasons.get(*id) != *reason).collect();
+    if plan.reports.is_empty() && changed.is_empty() && plan.notices_done.is_empty() {
+        return Ok((0, plan.next));
+    }
+    let printed = plan.reports.iter().map(|report| press.report(report)).collect::<Result<Vec<_>>>()?;
+    let mut tx = store.lead(holder, now).await?;
+    for (report, printed) in plan.reports.iter().zip(&printed) {
+        tx.record_report(report, printed, &ledger).await?;
+    }
+    for key in &plan.notices_done {
+        tx.mark_notice_reported(key).await?;
+    }
+    for (id, reason) in &changed {
+        tx.set_waiting(id, reason.map(String::as_str)).await?;
+    }
+    tx.commit().await?;
+    for (incident, reason) in changed.iter().filter_map(|(id, reason)| ledger.incidents.get(*id).zip(*reason))
+    {
+        tracing::info!("{} {}: no report to the agency yet: {reason}", incident.agency, incident.kind);
+    }
+    Ok((printed.len(), plan.next))
+}
+
+pub(super) async fn run(leader: Arc<Leader>) {
+    let robot = &leader.robot;
+    leader.has_started.cancelled().await;
+    loop {
+        let (setup, started) = (robot.setup(), Instant::now());
+        let mut pause = LOOK_EVERY;
+        match queue_reports(&robot.store, &leader.holder, setup.press(), Time::now()).await {
+            Ok((queued, next)) => {
+                pause = next.map_or(pause, |next| next.since(Time::now()).min(pause));
+                leader.has_outgoing.iter().filter(|_| queued > 0).for_each(tokio::sync::Notify::notify_one);
+            }
+            Err(error) if error.is::<LeaseLost>() => {}
+            Err(error) => drop(robot.own_failure("Reports cannot be queued", error)),
+        }
+        if let Some(problem) = setup.templates.take_problem() {
+            robot.own_failure("A template in templates_dir is broken, so the built-in one is used", problem);
+        }
+        // With a thousand incidents astir, planning must not take over the machine.
+        let rest = (started.elapsed() * 20).clamp(Duration::from_millis(20), LOOK_EVERY);
+        tokio::time::sleep(rest).await;
+        tokio::time::timeout(pause.saturating_sub(rest), leader.has_news.notified()).await.ok();
+    }
+}

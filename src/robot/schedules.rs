@@ -1,0 +1,211 @@
+//! The task of one schedule feed: downloading it, and loading the versions that its watch asks for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::leader::Leader;
+use super::poller::{Poller, contain};
+use super::{cache, lock};
+use crate::fetch::holding;
+use crate::model::text::counted;
+use crate::model::{Failure, FailureKind, Feed, Place, Time, Validators};
+use crate::watch::{Download, Event, Version};
+
+struct Task {
+    leader: Arc<Leader>,
+    poller: Arc<Poller>,
+    position: usize,
+}
+
+pub(super) async fn keep_fresh(
+    leader: Arc<Leader>,
+    poller: Arc<Poller>,
+    position: usize,
+    stored: Vec<Version>,
+    mut loads: mpsc::UnboundedReceiver<String>,
+) {
+    let task = Task { leader, poller, position };
+    let handle = &task.poller.feeds[position];
+    // What is stored comes first, so that judging resumes without waiting for the network.
+    while let Ok(hash) = loads.try_recv() {
+        Box::pin(task.load_version(hash)).await;
+    }
+    stored.iter().for_each(|version| task.record(Ok(&version.hash)));
+    loop {
+        let started = Instant::now();
+        Box::pin(task.refresh()).await;
+        task.poller.schedule_settled.cancel();
+        // The interval can shorten while we wait, when an incident opens.
+        while started.elapsed() < handle.interval() {
+            let wake = (started + handle.interval()).min(Instant::now() + Duration::from_mins(1));
+            tokio::select! {
+                Some(hash) = loads.recv() => Box::pin(task.load_version(hash)).await,
+                () = handle.fetch_now.notified() => break,
+                () = tokio::time::sleep_until(wake) => {}
+            }
+        }
+    }
+}
+
+impl Task {
+    fn feed(&self) -> &Feed {
+        &self.poller.agency.feeds[self.position]
+    }
+
+    async fn tell(&self, event: Event) {
+        let around = lock(&self.leader.hosts).in_general();
+        self.poller.handle(&self.leader, event, around, Time::now()).await;
+    }
+
+    /// Runs a load away from the async threads, when its agency's turn comes.
+    async fn load<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Leader, &Poller) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let pass = self.leader.loading.enter(self.poller.agency.users).await;
+        let (leader, poller) = (Arc::clone(&self.leader), Arc::clone(&self.poller));
+        let outcome = tokio::task::spawn_blocking(move || (contain(|| work(&leader, &poller)), pass).0).await;
+        let bug = |panic| Err(FailureKind::Local.because(format!("a bug in feedwatch: {panic}")));
+        outcome.unwrap_or_else(|error| Err(error.to_string())).unwrap_or_else(bug)
+    }
+
+    async fn load_version(&self, hash: String) {
+        let robot = &self.leader.robot;
+        while let Err(error) = robot.cache.bring(&hash, &robot.store).await {
+            robot.own_failure("A schedule cannot be copied from the database", error);
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+        let wanted = hash.clone();
+        let loaded = self
+            .load(move |leader, poller| {
+                Ok(leader.robot.cache.load(&wanted, poller.agency.timezone.as_ref())?)
+            })
+            .await;
+        if let Err(failure) = &loaded {
+            let detail = format!(
+                "Version {hash} of {}: {failure}. It will be downloaded again.",
+                self.poller.agency.id
+            );
+            robot.own_failure("A cached schedule is damaged or missing", detail);
+        }
+        self.tell(Event::VersionLoaded { feed: self.position, hash, schedule: loaded.ok() }).await;
+        self.poller.schedule_settled.cancel();
+    }
+
+    async fn refresh(&self) {
+        let (agency, position) = (&self.poller.agency, self.position);
+        let published = self.poller.read(move |watch| watch.published(position).cloned()).await.flatten();
+        let outcome = self
+            .fetch(published.as_ref())
+            .await
+            .map_err(|it| it.kind.because(agency.secrets.clean(&it.detail, 400)));
+        match &outcome {
+            Ok(Download { schedule, .. }) => {
+                if let Some(new) = schedule {
+                    tracing::info!(
+                        "{} schedule: loaded version {} with {}",
+                        agency.id,
+                        new.hash,
+                        counted(new.trip_ids.len(), "trip")
+                    );
+                }
+                if let Some(hash) =
+                    schedule.as_ref().map(|it| &it.hash).or(published.as_ref().map(|it| &it.hash))
+                {
+                    self.record(Ok(hash));
+                    self.share(hash).await;
+                }
+            }
+            Err(failure) => {
+                tracing::warn!("{} schedule: {failure}", agency.id);
+                self.record(Err(failure));
+                if failure.kind == FailureKind::Local && self.feed().source.url().is_some() {
+                    self.leader
+                        .robot
+                        .own_failure("A schedule cannot be taken in", format!("{}: {failure}", agency.id));
+                }
+            }
+        }
+        self.tell(Event::ScheduleFetched { feed: position, outcome }).await;
+    }
+
+    async fn fetch(&self, published: Option<&Version>) -> Result<Download, Failure> {
+        let (feed, cache) = (self.feed(), &self.leader.robot.cache);
+        let known = published.filter(|it| cache.path(&it.hash).exists()).map(|it| &it.validators);
+        let (path, scratch, validators) = match &feed.source.place {
+            Place::Withheld(reason) => return Err(FailureKind::Withheld.because(reason)),
+            Place::Path(path) => (path.clone(), None, Validators::default()),
+            Place::Url(url) => {
+                let pass = self.leader.downloading.enter(self.poller.agency.users).await;
+                let download = cache::download(
+                    &self.leader.fetcher,
+                    feed,
+                    url.expose(),
+                    known,
+                    cache.folder(),
+                    &|_, _| {},
+                );
+                match holding(pass, Duration::from_secs(5), Box::pin(download)).await? {
+                    // Closed while it waits to be loaded, as thousands may.
+                    Some((file, validators)) => {
+                        (file.path().to_owned(), Some(file.into_temp_path()), validators)
+                    }
+                    None => {
+                        return Ok(Download {
+                            schedule: None,
+                            validators: known.cloned().unwrap_or_default(),
+                        });
+                    }
+                }
+            }
+        };
+        let (inner, published) = (feed.source.inner.clone(), published.map(|it| it.hash.clone()));
+        let take_in = move |leader: &Leader, poller: &Poller| {
+            let _kept_until_loaded = scratch;
+            leader.robot.cache.take_in(
+                &path,
+                inner.as_deref(),
+                published.as_deref(),
+                poller.agency.timezone.as_ref(),
+            )
+        };
+        Ok(Download { schedule: self.load(take_in).await?, validators })
+    }
+
+    fn record(&self, outcome: Result<&str, &Failure>) {
+        let (robot, agency) = (&self.leader.robot, &self.poller.agency);
+        if let Some(Err(error)) = self
+            .leader
+            .recorder
+            .as_ref()
+            .map(|it| it.record_schedule(agency, self.position, outcome, &robot.cache, Time::now()))
+        {
+            robot.own_failure("The recording cannot be written", error);
+        }
+    }
+
+    /// Puts a version where a standby can find it. A failure is made up for at the next refresh.
+    async fn share(&self, hash: &str) {
+        let robot = &self.leader.robot;
+        let copy = async {
+            if robot.store.is_shared() && !robot.store.has_schedule(hash).await? {
+                robot
+                    .store
+                    .put_schedule(
+                        &self.leader.holder,
+                        hash,
+                        std::fs::File::open(robot.cache.path(hash))?,
+                        Time::now(),
+                    )
+                    .await?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = copy.await {
+            robot.own_failure("A schedule cannot be copied to the database", error);
+        }
+    }
+}

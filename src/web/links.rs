@@ -1,0 +1,163 @@
+//! The pages behind the links in mail. Mail scanners open links, so only a POST changes anything.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+
+use super::incident::field;
+use super::page::{Answer, Refusal, render};
+use super::views::explained;
+use super::{App, evidence};
+use crate::model::{Agency, Time};
+use crate::report::{Acknowledgement, Action, Consent, Link, Preferences, Voice};
+use crate::robot::Robot;
+use crate::watch::Incident;
+
+/// A link, and what it is about.
+struct Opened {
+    link: Link,
+    agency: Option<Arc<Agency>>,
+    incident: Option<Incident>,
+}
+
+async fn open(robot: &Robot, action: &str, token: &str) -> Result<Opened, Refusal> {
+    let unknown = || Refusal::not_found("link, or it has expired");
+    let link =
+        robot.store.link(token).await?.filter(|link| link.action.name() == action).ok_or_else(unknown)?;
+    let incident = match &link.incident {
+        Some(id) => Some(robot.store.case(id).await?.ok_or_else(unknown)?.incident),
+        None => None,
+    };
+    let agency = link.recipient.agency.as_deref().and_then(|id| robot.setup().config.agency(id).cloned());
+    Ok(Opened { link, agency, incident })
+}
+
+impl Opened {
+    /// Still known when the agency has left the configuration, so that unsubscribing always works.
+    fn agency_id(&self) -> &str {
+        self.link.recipient.agency.as_deref().unwrap_or_default()
+    }
+
+    fn has_ended(&self) -> bool {
+        self.incident.as_ref().is_some_and(|incident| !incident.is_open())
+    }
+
+    /// `phrase` is the page's main sentence. With `asks`, a form follows it.
+    fn page(&self, robot: &Robot, phrase: &str, asks: bool, mut values: Value) -> Answer {
+        let setup = robot.setup();
+        let voice = Voice {
+            templates: &setup.templates,
+            language: self.agency.as_ref().map_or("en", |agency| &agency.language),
+        };
+        let name = self.agency.as_ref().map_or(self.agency_id(), |agency| &agency.name);
+        let about = json!({ "agency": name, "address": self.link.recipient.address, "at": self.incident.as_ref().map(|it| it.evidence_at) });
+        let words = [
+            "incidents",
+            "digests",
+            "routes",
+            "hours",
+            "from",
+            "until",
+            "save",
+            "offline",
+            "evidence_gone",
+            "download_response",
+            "download_schedule",
+            "download_ids",
+        ];
+        values["words"] = words.into_iter().map(|word| (word, voice.say(&format!("page.{word}")))).collect();
+        values["columns"] = json!([voice.say("table.realtime"), voice.say("table.schedule")]);
+        values["language"] = voice.language.into();
+        values["agency"] = name.into();
+        values["action"] = self.link.action.name().into();
+        values["token"] = self.link.token.as_str().into();
+        values["title"] = voice.say(&format!("button.{}", self.link.action.name())).into();
+        values["problem"] = json!(self.incident.as_ref().map(|incident| voice.problem(name, incident)));
+        values["sentence"] = voice.with(&format!("page.{phrase}"), &about).into();
+        values["asks"] = asks.into();
+        render(robot, "link", 2, values)
+    }
+}
+
+pub(super) async fn show(robot: App, Path((action, token)): Path<(String, String)>) -> Answer {
+    let opened = open(&robot, &action, &token).await?;
+    match (opened.link.action, &opened.incident) {
+        (Action::Evidence, Some(incident)) => {
+            let values = json!({ "evidence": evidence::describe(&robot, incident).await?, "finding": explained(&incident.finding), "source": incident.source });
+            opened.page(&robot, "evidence", false, values)
+        }
+        _ if opened.has_ended() => opened.page(&robot, "ended", false, json!({})),
+        (Action::Preferences, _) => {
+            let key = (opened.agency_id().to_owned(), opened.link.recipient.address.clone());
+            let chosen =
+                robot.store.audience().await?.subscriptions.remove(&key).and_then(|it| it.preferences);
+            let preferences = chosen
+                .unwrap_or(Preferences::usual(opened.agency.as_ref().is_some_and(|agency| agency.digest)));
+            opened.page(
+                &robot,
+                "preferences",
+                true,
+                json!({ "hours": preferences.hours.unwrap_or_default(), "preferences": preferences }),
+            )
+        }
+        _ => opened.page(&robot, &action, true, json!({})),
+    }
+}
+
+fn preferences(form: &[u8]) -> Result<Preferences, Refusal> {
+    let hour =
+        |name| field(form, name).map_or(Some(0), |it| it.parse().ok().filter(|hour| (0..24).contains(hour)));
+    let (from, until) =
+        hour("from").zip(hour("until")).ok_or_else(|| Refusal::bad_request("Hours run from 0 to 23."))?;
+    let routes = field(form, "routes").unwrap_or_default();
+    Ok(Preferences {
+        incidents: field(form, "incidents").is_some(),
+        digests: field(form, "digests").is_some(),
+        routes: routes
+            .split([',', ';'])
+            .map(str::trim)
+            .filter(|route| !route.is_empty())
+            .map(str::to_owned)
+            .collect(),
+        hours: (from != until).then_some((from, until)),
+    })
+}
+
+/// Answers in place, with no redirect and whatever the body: RFC 8058 asks that of one-click unsubscribing.
+pub(super) async fn act(robot: App, Path((action, token)): Path<(String, String)>, form: Bytes) -> Answer {
+    let (opened, store, now) = (open(&robot, &action, &token).await?, &robot.store, Time::now());
+    let (agency, address) = (opened.agency_id(), &opened.link.recipient.address);
+    match (opened.link.action, &opened.incident) {
+        (Action::Subscribe, _) => store.set_consent(agency, address, Consent::Subscribed).await?,
+        (Action::Unsubscribe, _) => store.set_consent(agency, address, Consent::Unsubscribed).await?,
+        (Action::Preferences, _) => store.set_preferences(agency, address, &preferences(&form)?).await?,
+        (Action::Evidence, _) | (_, None) => {
+            return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only.".to_owned()));
+        }
+        _ if opened.has_ended() => return opened.page(&robot, "ended", false, json!({})),
+        (Action::Acknowledge, Some(incident)) => {
+            store.acknowledge(&incident.id, &Acknowledgement { at: now, by: address.clone() }).await?
+        }
+        (Action::Recheck, Some(incident)) => {
+            if !store.ask_recheck(&incident.feed, now).await? {
+                let mut response = opened.page(&robot, "recheck_limited", false, json!({}))?;
+                *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+                return Ok(response);
+            }
+        }
+    }
+    opened.page(&robot, &format!("{action}_done"), false, json!({}))
+}
+
+pub(super) async fn download(
+    robot: App,
+    Path((action, token, file)): Path<(String, String, String)>,
+) -> Answer {
+    let Opened { link, incident, .. } = open(&robot, &action, &token).await?;
+    let incident =
+        incident.filter(|_| link.action == Action::Evidence).ok_or_else(|| Refusal::not_found("file"))?;
+    evidence::download(&robot, &incident, &file).await
+}

@@ -1,0 +1,79 @@
+//! The dashboard, the API, the metrics, and the pages behind the links in mail.
+
+mod access;
+mod agency;
+mod api;
+mod chart;
+mod evidence;
+mod incident;
+mod links;
+mod monitoring;
+mod overview;
+mod page;
+mod views;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub use api::{case_json, feed_json};
+
+use crate::model::limits;
+use crate::robot::Robot;
+
+type App = axum::extract::State<Arc<Robot>>;
+
+pub fn router(robot: Arc<Robot>) -> Router {
+    // Anything that is not listed as open below, an unknown path included, passes the guard.
+    let guarded = Router::new()
+        .route("/", get(overview::show))
+        .route("/agencies/{id}", get(agency::show))
+        .route("/agencies/{id}/uptime.csv", get(agency::uptime))
+        .route("/incidents/{id}", get(incident::show))
+        .route("/incidents/{id}/{action}", post(incident::act))
+        .route("/evidence/{id}/{file}", get(evidence::for_ops))
+        .route("/reports/{id}", get(incident::report))
+        .route("/api/v1/feeds", get(api::feeds))
+        .route("/api/v1/incidents", get(api::incidents))
+        .route("/api/v1/incidents/{id}", get(api::incident))
+        .route("/api/v1/status", get(api::status))
+        .route("/metrics", get(monitoring::metrics))
+        .fallback(async || page::Refusal::not_found("page"))
+        .layer(middleware::from_fn_with_state(Arc::clone(&robot), access::guard));
+    Router::new()
+        .route("/healthz", get(monitoring::health))
+        .route("/t/{action}/{token}", get(links::show).post(links::act))
+        .route("/t/{action}/{token}/{file}", get(links::download))
+        .merge(guarded)
+        .layer(DefaultBodyLimit::max(limits::REQUEST_BODY_BYTES))
+        .layer(middleware::map_response(access::harden))
+        .with_state(robot)
+}
+
+pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; set `web.listen` to a free port"))
+}
+
+/// Runs the robot and serves its pages until told to stop.
+pub async fn serve(robot: Arc<Robot>, listener: TcpListener, stop: CancellationToken) -> Result<()> {
+    let web = &robot.setup().config.web;
+    if web.is_exposed && web.password.is_none() {
+        tracing::warn!(
+            "the dashboard, API and metrics are refused until `web.password` is set; links in mail work"
+        );
+    }
+    tracing::info!("dashboard on http://{}", listener.local_addr()?);
+    let server = tokio::spawn(axum::serve(listener, router(Arc::clone(&robot))).into_future());
+    Arc::clone(&robot).run(stop).await;
+    server.abort();
+    tokio::time::timeout(std::time::Duration::from_secs(2), robot.store.close()).await.ok();
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! /metrics and /healthz: watching the watcher.
+
+use std::sync::atomic::AtomicU64;
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::App;
+use super::page::Answer;
+use crate::model::{FeedKind, Time};
+use crate::store::{FeedStatus, IncidentFilter};
+
+pub(super) async fn health(robot: App) -> Response {
+    let health = robot.health();
+    match health.problem() {
+        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")).into_response(),
+        None => if health.is_leader { "ok: leading\n" } else { "ok: standing by\n" }.into_response(),
+    }
+}
+
+/// Label values are ids and our own words, which need no escaping.
+type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge<f64, AtomicU64>>;
+
+type Measure = fn(&FeedStatus) -> Option<f64>;
+const FEED_GAUGES: [(&str, &str, Measure); 5] = [
+    ("feed_age_seconds", "Age of the latest snapshot on arrival", |it| it.age_seconds.map(|age| age as f64)),
+    ("match_ratio", "Share of checked trip ids that are in the schedule", FeedStatus::match_rate),
+    ("coverage_ratio", "Share of runs under way that have realtime", FeedStatus::coverage_share),
+    ("feed_critical", "Whether the latest poll had a critical finding", |it| {
+        Some(u8::from(it.fault.is_some()).into())
+    }),
+    ("feed_escalated", "Whether sampling is escalated", |it| {
+        Some(u8::from(it.level == crate::watch::Level::Escalated).into())
+    }),
+];
+
+pub(super) async fn metrics(robot: App) -> Answer {
+    let (setup, store, now, open) = (robot.setup(), &robot.store, Time::now(), IncidentFilter::open());
+    let (statuses, incidents, depth) =
+        tokio::try_join!(store.statuses(None), store.incidents(&open), store.outbox_depth())?;
+    let mut registry = Registry::with_prefix("feedwatch");
+    robot.metrics.register(&mut registry);
+
+    let realtime = setup.config.feeds().filter(|(_, feed)| feed.kind != FeedKind::Schedule);
+    let current: Vec<_> = realtime
+        .filter_map(|(agency, feed)| {
+            Some((agency, feed, statuses.get(&feed.id).filter(|it| now <= it.good_until)?))
+        })
+        .collect();
+    for (name, help, measure) in FEED_GAUGES {
+        let gauges = Gauges::default();
+        for (agency, feed, value) in
+            current.iter().filter_map(|(agency, feed, status)| Some((agency, feed, measure(status)?)))
+        {
+            gauges
+                .get_or_create(&[
+                    ("agency", agency.id.clone()),
+                    ("kind", feed.kind.key().to_owned()),
+                    ("n", feed.ordinal.to_string()),
+                ])
+                .set(value);
+        }
+        registry.register(name, help, gauges);
+    }
+    let (riders, counts) = (Gauges::default(), Gauges::default());
+    for blame in ["agency", "operator"] {
+        counts.get_or_create(&[("blame", blame.to_owned())]).set(0.0);
+    }
+    for incident in &incidents {
+        let gauge = riders.get_or_create_owned(&[
+            ("agency", incident.agency.clone()),
+            ("blame", incident.blame.to_string()),
+        ]);
+        gauge.set(gauge.get().max(incident.riders_affected() as f64));
+        counts.get_or_create(&[("blame", incident.blame.to_string())]).inc();
+    }
+    registry.register("riders_affected", "Riders affected by an agency's worst open incident", riders);
+    registry.register("open_incidents", "Open incidents", counts);
+    for (name, help, value) in [
+        ("outbox_depth", "Reports waiting to be sent", depth),
+        ("leader", "Whether this process leads", robot.health().is_leader.into()),
+    ] {
+        let gauge: Gauge = Gauge::default();
+        gauge.set(value);
+        registry.register(name, help, gauge);
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], classic(&text)).into_response())
+}
+
+/// The encoder writes OpenMetrics, where a counter's HELP and TYPE lines lack the `_total` of its samples.
+/// Every scraper reads the classic format, and promtool reads no other.
+fn classic(open_metrics: &str) -> String {
+    open_metrics.replace(" feedwatch_polls ", " feedwatch_polls_total ").replace("# EOF\n", "")
+}

@@ -1,0 +1,140 @@
+//! What is hurting most riders right now, and who has been told.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use axum::extract::Query;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::App;
+use super::page::{Answer, render};
+use super::views::{Standing, Statuses, agency_standing, ago, incident_row};
+use crate::model::{Agency, Blame, FeedKind, Time, Topic};
+use crate::store::{Case, Hour, IncidentFilter};
+
+const PER_PAGE: usize = 100;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Search {
+    q: String,
+    /// `trouble`, `unacknowledged` or `partners`; all if anything else.
+    show: String,
+    page: usize,
+}
+
+fn agency_row(agency: &Agency, standing: Standing, statuses: &Statuses, now: Time) -> Value {
+    let realtime = agency.feeds.iter().filter(|feed| feed.kind != FeedKind::Schedule);
+    let all: Vec<_> = realtime.filter_map(|feed| Some((feed.kind, statuses.get(&feed.id)?))).collect();
+    let hours = all
+        .iter()
+        .map(|(_, it)| it.strip.hours(now))
+        .fold([Hour::Unknown; 24], |worst, hours| std::array::from_fn(|at| worst[at].max(hours[at])));
+    let current = || {
+        all.iter().filter(|(kind, it)| kind.carries_trips() && now <= it.good_until).map(|(_, status)| status)
+    };
+    json!({
+        "id": agency.id,
+        "name": agency.name,
+        "users": agency.users,
+        "partner": agency.partner,
+        "standing": standing,
+        "hours": hours,
+        "bad_hours": hours.iter().filter(|hour| **hour >= Hour::Dip).count(),
+        "age": current().filter_map(|it| it.age_seconds).max(),
+        "match_rate": current().filter_map(|it| it.match_rate()).reduce(f64::min),
+        "coverage": current().filter_map(|it| it.coverage_share()).reduce(f64::max),
+    })
+}
+
+pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
+    let (setup, store, now, open) = (robot.setup(), &robot.store, Time::now(), IncidentFilter::open());
+    let config = &setup.config;
+    let (cases, statuses, silences, notices, lease) = tokio::try_join!(
+        store.cases(&open),
+        store.statuses(None),
+        store.silences(now),
+        store.notices_since(now - Duration::from_hours(24)),
+        store.lease()
+    )?;
+
+    let wanted = search.q.trim().to_lowercase();
+    let is_named = |agency: &Agency| {
+        agency.id.to_lowercase().contains(&wanted) || agency.name.to_lowercase().contains(&wanted)
+    };
+    let passes = |case: &&Case| {
+        let incident = &case.incident;
+        let is_found = wanted.is_empty()
+            || incident.finding.rule.contains(&wanted)
+            || incident.source.to_lowercase().contains(&wanted)
+            || config.agency(&incident.agency).is_some_and(|it| is_named(it));
+        is_found
+            && (search.show != "partners" || incident.partner)
+            && (search.show != "unacknowledged" || case.acknowledgement.is_none())
+    };
+    let shown: Vec<_> = cases.iter().filter(passes).collect();
+    let troubled: std::collections::HashSet<_> = shown.iter().map(|case| &case.incident.agency).collect();
+    let (ours, theirs): (Vec<&Case>, Vec<&Case>) =
+        shown.iter().partition(|case| case.incident.blame == Blame::Operator);
+
+    let standings: Vec<_> =
+        config.agencies.iter().map(|agency| (agency, agency_standing(agency, &statuses, now))).collect();
+    let listed = standings.iter().filter(|(agency, standing)| match search.show.as_str() {
+        _ if troubled.contains(&agency.id) => true,
+        "trouble" => is_named(agency) && *standing >= Standing::Unknown,
+        "partners" => is_named(agency) && agency.partner,
+        show => is_named(agency) && show != "unacknowledged",
+    });
+    let listed: Vec<_> = listed
+        .sorted_by_key(|(agency, standing)| {
+            (Reverse(Some(*standing).filter(|it| *it >= Standing::Ours)), Reverse(agency.users))
+        })
+        .collect();
+
+    let pages = listed.len().max(theirs.len()).max(ours.len()).div_ceil(PER_PAGE).max(1);
+    let page = search.page.clamp(1, pages);
+    let skip = (page - 1) * PER_PAGE;
+    let rows = |cases: &[&Case]| {
+        cases
+            .iter()
+            .skip(skip)
+            .take(PER_PAGE)
+            .map(|case| incident_row(config, case, &silences, now))
+            .collect::<Vec<_>>()
+    };
+    let page_link = |page: usize| {
+        url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("q", &search.q), ("show", &search.show), ("page", &page.to_string())])
+            .finish()
+    };
+    let failures = notices.iter().filter_map(|notice| match &notice.topic {
+        Topic::OwnFailure { what, detail } => {
+            Some(json!({ "what": what, "detail": detail, "ago": ago(notice.at, now) }))
+        }
+        Topic::ScheduleChange { .. } => None,
+    });
+    let agencies_fault = || cases.iter().map(|case| &case.incident).filter(|it| it.blame == Blame::Agency);
+    let values = json!({
+        "search": search,
+        "is_filtered": !wanted.is_empty() || !search.show.is_empty(),
+        "riders": agencies_fault().map(|it| (&it.agency, it.riders_affected())).into_grouping_map().max().values().sum::<u64>(),
+        "open": agencies_fault().count(),
+        "untold": cases.iter().filter(|case| case.waiting.is_some()).count(),
+        "healthy": standings.iter().filter(|(_, standing)| *standing <= Standing::Healthy).count(),
+        "total": standings.len(),
+        "theirs": rows(&theirs),
+        "ours": rows(&ours),
+        "failures": failures.take(5).collect::<Vec<_>>(),
+        "agencies": listed.iter().skip(skip).take(PER_PAGE).map(|(agency, standing)| agency_row(agency, *standing, &statuses, now)).collect::<Vec<_>>(),
+        "page": page,
+        "pages": pages,
+        "previous": (page > 1).then(|| page_link(page - 1)),
+        "next": (page < pages).then(|| page_link(page + 1)),
+        "updated": now.format_utc("%H:%M:%S UTC"),
+        "leaderless": now.since(lease.beat_at) > config.lease.max(Duration::from_secs(30)),
+        "has_smtp": config.mail.smtp.is_some(),
+    });
+    render(&robot, "overview", 0, values)
+}
