@@ -28,7 +28,7 @@ fn unknown_stops(case: &Case) -> HashSet<Bytes> {
 pub(super) fn is_foreign(case: &Case) -> bool {
     let schedules = &case.resolver.schedules;
     let matched = case.mentions.iter().filter(|mention| mention.resolution.trip().is_some()).count();
-    if matched > case.unknown.len() {
+    if matched > case.unknown.iter().filter(|mention| mention.serves_riders()).count() {
         return false;
     }
     let routes: HashSet<_> =

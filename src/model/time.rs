@@ -38,6 +38,10 @@ impl Time {
         self.0 / 1000
     }
 
+    pub fn whole_seconds(self) -> Self {
+        Self::from_unix(self.unix())
+    }
+
     /// The time that has passed since `earlier`; zero if that lies ahead.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis((self.0 - earlier.0).max(0).unsigned_abs())
@@ -109,7 +113,7 @@ impl FromStr for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.collect_str(&Timestamp::from_millisecond(self.0).unwrap_or_default())
     }
 }
 

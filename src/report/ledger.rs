@@ -166,10 +166,7 @@ impl Report {
     pub fn unacknowledges<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = &'a str> {
         let outdates = |item: &&super::Item| {
             let acknowledged = ledger.acknowledgements.get(&item.incident.id);
-            acknowledged.is_some_and(|it| {
-                item.news == News::Worse
-                    || it.at < item.incident.episode_opened_at - std::time::Duration::from_secs(1)
-            })
+            acknowledged.is_some_and(|it| item.news == News::Worse || it.at < item.incident.episode_opened_at)
         };
         self.items.iter().filter(outdates).map(|item| item.incident.id.as_str())
     }

@@ -197,7 +197,7 @@ impl Planner<'_> {
                 } else if !readers.iter().any(|reader| reader.preferences.concerns(incident)) {
                     "no subscriber has chosen these routes, or incidents at all"
                 } else {
-                    delay.unwrap_or("waiting a moment, in case other incidents follow")
+                    delay.unwrap_or("other incidents may follow in a moment")
                 }
                 .to_owned()
             });

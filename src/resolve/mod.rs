@@ -182,7 +182,14 @@ impl Resolver {
             let trips =
                 [start, start + 86_400].into_iter().flat_map(|start| schedule.trips_starting(route, start));
             let dated = trips.filter(heads_that_way).map(|trip| clock.date(schedule, at, trip, claim));
-            runs.extend(dated.filter(|(_, runs)| *runs).map(|(run, _)| run));
+            let fits = |run: &Run| {
+                let is_as_stated =
+                    run.timetable().and_then(|it| it.span()).is_some_and(|span| span.0 == start);
+                is_as_stated
+                    || !run.frequencies().is_empty()
+                    || dating::distance(run.span, clock.now) < 21_600
+            };
+            runs.extend(dated.filter(|(run, runs)| *runs && fits(run)).map(|(run, _)| run));
         }
         // Runs that share a start time on different days are not rivals.
         let nearest = runs.into_iter().min_set_by_key(|run| dating::distance(run.span, clock.now) / 43_200);

@@ -15,7 +15,7 @@ use crate::store::{IncidentFilter, Series, Store};
 
 /// The latest time, not after `now`, that a cron expression names in a zone.
 fn latest(cron: &Cron, zone: &TimeZone, now: Time) -> Option<Time> {
-    let found = cron.find_previous_occurrence(&Time::from_unix(now.unix()).in_zone(zone), true).ok()?;
+    let found = cron.find_previous_occurrence(&now.whole_seconds().in_zone(zone), true).ok()?;
     Some(Time::from_unix(found.timestamp().as_second()))
 }
 

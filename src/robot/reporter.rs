@@ -42,7 +42,7 @@ pub async fn queue_reports(
     tx.commit().await?;
     for (incident, reason) in changed.iter().filter_map(|(id, reason)| ledger.incidents.get(*id).zip(*reason))
     {
-        tracing::info!("{} {}: no report to the agency yet: {reason}", incident.agency, incident.kind);
+        tracing::info!("{} {}: the agency's report waits: {reason}", incident.agency, incident.kind);
     }
     Ok((printed.len(), plan.next))
 }

@@ -55,7 +55,8 @@ pub async fn send_due(
         match outcome {
             Ok(place) => {
                 sent += 1;
-                tracing::info!("report to {to}: \"{subject}\" ({place})");
+                tracing::info!("report to {to}: \"{subject}\"");
+                tracing::debug!("that report: {place}");
             }
             Err(failure) => {
                 tracing::warn!("report to {to} not delivered: {failure}");

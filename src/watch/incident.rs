@@ -120,9 +120,9 @@ impl Incident {
             share: self.share,
             riders_affected: self.riders_affected(),
             rank: self.rank(),
-            since: self.since,
-            opened_at: self.opened_at,
-            closed_at: self.closed_at,
+            since: self.since.whole_seconds(),
+            opened_at: self.opened_at.whole_seconds(),
+            closed_at: self.closed_at.map(Time::whole_seconds),
             ending: self.ending,
             relapses: self.episode,
         }

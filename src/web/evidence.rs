@@ -35,7 +35,7 @@ pub(super) async fn describe(robot: &Robot, incident: &Incident) -> anyhow::Resu
         .cloned()
         .filter(|_| is_whole && incident.shows_in_one_poll());
     Ok(
-        json!({ "files": files, "at": incident.evidence_at, "command": agency.and_then(|agency| reproduction(&agency, incident, true)) }),
+        json!({ "files": files, "at": incident.evidence_at.whole_seconds(), "command": agency.and_then(|agency| reproduction(&agency, incident, true)) }),
     )
 }
 

@@ -53,7 +53,7 @@ impl Opened {
             language: self.agency.as_ref().map_or("en", |agency| &agency.language),
         };
         let name = self.agency.as_ref().map_or(self.agency_id(), |agency| &agency.name);
-        let about = json!({ "agency": name, "address": self.link.recipient.address, "at": self.incident.as_ref().map(|it| it.evidence_at) });
+        let about = json!({ "agency": name, "address": self.link.recipient.address, "at": self.incident.as_ref().map(|it| it.evidence_at.whole_seconds()) });
         let words = [
             "incidents",
             "digests",

@@ -120,7 +120,7 @@ pub static DESCRIPTION_ADDS_NOTHING: Rule = Rule {
 fn language_fault<'a>(languages: impl ExactSizeIterator<Item = &'a Text>) -> Fault {
     first_of([
         (languages.len() == 0, "it has no version"),
-        (languages.filter(|it| filled(it).is_none()).count() > 1, "several versions have no language"),
+        (languages.filter(|it| filled(it).is_none()).nth(1).is_some(), "several versions have no language"),
     ])
 }
 

@@ -137,7 +137,7 @@ pub static UNKNOWN_SHAPE: Rule = Rule {
     fault: "the shape id is defined nowhere",
     about: "A trip's properties or a modification name a shape that is neither in shapes.txt nor in this feed, so apps cannot draw the detour.",
     fix: "Add a Shape entity, and refer to its shape_id rather than its entity id.",
-    needs: &[Need::Schedule],
+    needs: &[Need::Shapes],
     checks: &[Check::Entity(|scene, entity| {
         let of_update = entity.trip_update.iter().flat_map(|it| &it.trip_properties).map(|it| &it.shape_id);
         let of_modification =

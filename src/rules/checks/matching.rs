@@ -117,6 +117,10 @@ fn unknown_trip(scene: &Scene) -> Verdict {
         blame: if pairing_in_doubt { Blame::Operator } else { Blame::Agency },
         ..about_ids(&UNKNOWN_TRIP, scene, &unknown, &costly)
     };
+    if pairing_in_doubt && cause != Cause::WrongSchedule {
+        finding.message +=
+            "; route and stop ids do not match either, so check which schedule this feed is paired with";
+    }
     if costly.len() < unknown.len() {
         finding.message +=
             &format!(" ({} of them cancelled, unscheduled or for a later day)", unknown.len() - costly.len());
@@ -241,6 +245,10 @@ fn low_coverage(scene: &Scene) -> Verdict {
         return Verdict::Skipped("the agency is not in service");
     }
     let learnt = scene.habits.knows_routes();
+    let is_nameless = |it: &&Mention| matches!(it.resolution, Resolution::Partial) && it.has_descriptor();
+    if !learnt && scene.mentions.iter().filter(is_nameless).count() * 2 > scene.mentions.len() {
+        return Verdict::Skipped("the feed names routes, but not trips");
+    }
     let usual =
         |route: &RouteCoverage| if learnt { scene.habits.expected(route) } else { route.running as f64 };
     let expected: f64 = coverage.routes.iter().map(usual).sum();

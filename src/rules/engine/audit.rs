@@ -127,8 +127,11 @@ impl<'a> Audit<'a> {
         label.extend(filled(&update.stop_id).map(|id| format!(", stop_id {}", lossy(id))));
         let scheduled =
             self.timetable.zip(visit.call).and_then(|(timetable, call)| timetable.calls[call].stop);
-        if let Some((run, stop)) =
-            self.resolution.trip().zip(scheduled).filter(|_| visit.stop != StopMatch::Scheduled)
+        if let Some((run, stop)) = self
+            .resolution
+            .trip()
+            .zip(scheduled)
+            .filter(|_| !matches!(visit.stop, StopMatch::Scheduled | StopMatch::Unnamed))
         {
             label += &format!(" (scheduled: {})", lossy(run.schedule.stop_ids.name(stop)));
         }

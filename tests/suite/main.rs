@@ -1,0 +1,34 @@
+//! Every test that goes through the library's or the binary's front door. One crate, so that it links once.
+//!
+//! The ignored ones need something beyond Rust, or a release build; .ci/run provides that and runs them.
+
+mod support;
+
+mod browser;
+mod check;
+mod configuration;
+mod corpus;
+mod dashboard;
+mod diagnosis;
+mod emptiness;
+mod fetching;
+mod freshness;
+mod import;
+mod incidents;
+mod limits;
+mod mail;
+mod matching;
+mod messages;
+mod oracle;
+mod project;
+mod properties;
+mod replay;
+mod reporting;
+mod robot;
+mod rules;
+mod schedule_files;
+mod schedule_versions;
+mod simulation;
+mod soak;
+mod standby;
+mod store;

@@ -1,0 +1,297 @@
+//! One agency's watch and its reports, in virtual time.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use feedwatch::config::Config;
+use feedwatch::model::{Failure, Finding, Poll};
+use feedwatch::robot::rehearsal::{Rehearsal, Schedules, download, play};
+use feedwatch::rules::Judgement;
+use feedwatch::schedule::Schedule as Index;
+use feedwatch::watch::{Effect, Event, Incident, Level, Mode, Surroundings, Watch};
+
+use super::*;
+
+/// The agency's schedule servers, and our disk.
+#[derive(Default)]
+pub struct Publisher {
+    pub published: HashMap<usize, Result<Arc<Index>, Failure>>,
+    pub downloads: usize,
+    stored: Vec<Arc<Index>>,
+}
+
+impl Schedules for Publisher {
+    fn download(&mut self, feed: usize, _: Time) -> Result<Arc<Index>, Failure> {
+        self.downloads += 1;
+        self.published[&feed].clone().inspect(|schedule| self.stored.push(Arc::clone(schedule)))
+    }
+
+    fn load(&mut self, _: usize, hash: &str) -> Option<Arc<Index>> {
+        self.stored.iter().find(|schedule| schedule.hash == hash).cloned()
+    }
+}
+
+pub type Outcome = Result<Bytes, Failure>;
+
+pub fn down() -> Outcome {
+    Err(FailureKind::Status(503).because("the server answers HTTP 503 Service Unavailable"))
+}
+
+pub struct Rig {
+    pub config: &'static Config,
+    pub watch: Watch,
+    pub rehearsal: Rehearsal<'static>,
+    pub publisher: Publisher,
+    /// Unix seconds.
+    pub now: i64,
+    pub around: Surroundings,
+    pub polls: usize,
+    latest: HashMap<FeedKind, Judgement>,
+    refreshed_at: i64,
+}
+
+pub const FEEDS: &str = "
+    schedule: https://town.example/gtfs.zip
+    trip_updates: https://town.example/tu.pb
+    vehicle_positions: https://town.example/vp.pb
+    alerts: https://town.example/alerts.pb
+";
+
+/// `agency` is the rest of the agency's entry, and may go on with top-level keys.
+pub fn config(agency: &str) -> &'static Config {
+    let yaml = format!(
+        "ops: {{ emails: [ops@app.example] }}\nagencies:\n  - id: town\n    name: Town Transit\n    users: 50000\n    subscribers: [data@town.example]{agency}"
+    );
+    Box::leak(Box::new(
+        Config::parse(&yaml, Path::new("feeds.yaml"), &|name| Some(format!("value-of-{name}"))).unwrap(),
+    ))
+}
+
+impl Rig {
+    /// With no schedule downloaded yet.
+    pub fn configured(config: &'static Config, now: i64) -> Self {
+        Self {
+            config,
+            watch: Watch::new(Arc::clone(&config.agencies[0]), Mode::Continuous),
+            rehearsal: Rehearsal::new(config),
+            publisher: Publisher::default(),
+            now,
+            around: Surroundings::default(),
+            polls: 0,
+            latest: HashMap::new(),
+            refreshed_at: now,
+        }
+    }
+
+    pub fn at(now: i64, gtfs: &Gtfs) -> Self {
+        Self::configured(config(FEEDS), now).publishing(gtfs.load())
+    }
+
+    pub fn new(gtfs: &Gtfs) -> Self {
+        Self::at(NOW, gtfs)
+    }
+
+    pub fn town() -> Self {
+        Self::new(&Gtfs::town())
+    }
+
+    pub fn city(city: &City, now: i64) -> Self {
+        Self::configured(config(FEEDS), now).publishing(gtfs::load(&city.schedule(), None).unwrap())
+    }
+
+    /// Puts a schedule on the server, and downloads it.
+    pub fn publishing(mut self, schedule: Arc<Index>) -> Self {
+        self.publisher.published.insert(0, Ok(schedule));
+        self.refresh(0);
+        self
+    }
+
+    pub fn refresh(&mut self, feed: usize) {
+        self.refreshed_at = self.now;
+        let event = download(&self.watch, &mut self.publisher, feed, Time::from_unix(self.now));
+        self.handle(event);
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        let now = Time::from_unix(self.now);
+        let effects = play(&mut self.watch, &mut self.publisher, event, self.around, now);
+        self.absorb(effects);
+    }
+
+    fn absorb(&mut self, effects: Vec<Effect>) {
+        for effect in &effects {
+            if let Effect::Judged(judged) = effect {
+                self.latest.insert(self.watch.agency().feeds[judged.feed].kind, judged.judgement.clone());
+            }
+        }
+        self.rehearsal.absorb(effects, Time::from_unix(self.now));
+    }
+
+    /// A new process with `config`, which has only what was stored.
+    pub fn restart(&mut self, config: &'static Config) {
+        let feeds = &self.watch.agency().feeds;
+        let stored: HashMap<_, _> = feeds
+            .iter()
+            .enumerate()
+            .map(|(at, feed)| (feed.id.clone(), json!(self.watch.memory(at))))
+            .collect();
+        let agency = &config.agencies[0];
+        self.watch = Watch::new(Arc::clone(agency), Mode::Continuous);
+        let memory =
+            |feed: usize| Some(serde_json::from_value(stored.get(&agency.feeds[feed].id)?.clone()).unwrap());
+        let incidents = serde_json::from_value(json!(self.incidents())).unwrap();
+        for effect in self.watch.restore(memory, incidents, Time::from_unix(self.now)) {
+            match effect {
+                Effect::LoadVersion { feed, hash } => {
+                    let schedule = self.publisher.load(feed, &hash);
+                    self.handle(Event::VersionLoaded { feed, hash, schedule });
+                }
+                other => self.absorb(vec![other]),
+            }
+        }
+    }
+
+    fn position(&self, kind: FeedKind) -> usize {
+        self.watch.agency().feeds.iter().position(|feed| feed.kind == kind).unwrap()
+    }
+
+    pub fn polled(mut self, kind: FeedKind, poll: Poll) -> Self {
+        self.handle(Event::Polled { feed: self.position(kind), poll });
+        self
+    }
+
+    pub fn poll(&mut self, kind: FeedKind, outcome: Outcome) {
+        self.polls += 1;
+        self.handle(Event::Polled {
+            feed: self.position(kind),
+            poll: Poll::instant(Time::from_unix(self.now), outcome),
+        });
+    }
+
+    pub fn got(mut self, kind: FeedKind, outcome: Outcome) -> Self {
+        self.poll(kind, outcome);
+        self
+    }
+
+    pub fn sent(self, kind: FeedKind, entities: impl IntoIterator<Item = FeedEntity>) -> Self {
+        let body = message(self.now, entities).bytes();
+        self.got(kind, Ok(body))
+    }
+
+    pub fn updates(self, entities: impl IntoIterator<Item = FeedEntity>) -> Self {
+        self.sent(TripUpdates, entities)
+    }
+
+    pub fn vehicles(self, entities: impl IntoIterator<Item = FeedEntity>) -> Self {
+        self.sent(VehiclePositions, entities)
+    }
+
+    pub fn later(mut self, seconds: i64) -> Self {
+        self.now += seconds;
+        self
+    }
+
+    /// Polls the trip updates at the watch's own pace, and refreshes the schedule at its, for some seconds.
+    pub fn run(&mut self, seconds: i64, mut serve: impl FnMut(Time) -> Outcome) {
+        let end = self.now + seconds;
+        while self.now < end {
+            if self.publisher.published.contains_key(&0)
+                && self.now - self.refreshed_at >= self.watch.interval(0).as_secs() as i64
+            {
+                self.refresh(0);
+            }
+            self.poll(TripUpdates, serve(Time::from_unix(self.now)));
+            self.now += self.watch.interval(self.position(TripUpdates)).as_secs() as i64;
+        }
+        self.rehearsal.advance(Time::from_unix(self.now));
+    }
+
+    pub fn run_healthy(&mut self, city: &City, seconds: i64) {
+        self.run(seconds, |now| Ok(city.snapshot(TripUpdates, now).bytes()));
+    }
+
+    pub fn run_renamed(&mut self, city: &City, share: f64, seconds: i64) {
+        self.run(seconds, |now| Ok(city.snapshot(TripUpdates, now).renamed("x:", share).bytes()));
+    }
+
+    pub fn level(&self) -> Level {
+        self.watch.level(self.position(TripUpdates))
+    }
+
+    pub fn judgement(&self, kind: FeedKind) -> &Judgement {
+        &self.latest[&kind]
+    }
+
+    pub fn judgements(&self) -> impl Iterator<Item = &Judgement> {
+        self.latest.values()
+    }
+
+    /// Among the latest findings of all feeds.
+    pub fn finding(&self, rule: &str) -> Option<&Finding> {
+        self.judgements().flat_map(|judgement| &judgement.findings).find(|finding| finding.rule == rule)
+    }
+
+    pub fn severity(&self, rule: &str) -> Option<Severity> {
+        self.finding(rule).map(|finding| finding.severity)
+    }
+
+    /// The rules with findings at or above a severity, sorted.
+    pub fn rules_from(&self, least: Severity) -> Vec<&str> {
+        let findings = self.judgements().flat_map(|judgement| &judgement.findings);
+        let rules: std::collections::BTreeSet<_> =
+            findings.filter(|it| it.severity >= least).map(|it| it.rule.as_str()).collect();
+        rules.into_iter().collect()
+    }
+
+    pub fn critical(&self) -> Vec<&str> {
+        self.rules_from(Severity::Critical)
+    }
+
+    #[track_caller]
+    pub fn assert_no_errors(&self) {
+        assert_eq!(
+            self.rules_from(Severity::Error),
+            [""; 0],
+            "{:#?}",
+            self.judgements().flat_map(|it| &it.findings).collect::<Vec<_>>()
+        );
+    }
+
+    /// Running and covered runs.
+    pub fn coverage(&self) -> Option<(usize, usize)> {
+        self.judgement(TripUpdates).coverage.as_ref().map(|it| (it.running, it.covered))
+    }
+
+    /// Checked and unknown ids.
+    pub fn counts(&self, kind: FeedKind) -> (usize, usize) {
+        self.judgement(kind).trips.as_ref().map(|it| (it.checked, it.unknown)).unwrap()
+    }
+
+    pub fn incidents(&self) -> Vec<Incident> {
+        let mut incidents: Vec<_> = self.rehearsal.incidents.values().cloned().collect();
+        incidents.sort_by_key(|incident| incident.opened_at);
+        incidents
+    }
+
+    /// Each incident's rule and blame, and whether it is open.
+    pub fn story(&self) -> Vec<String> {
+        self.incidents()
+            .iter()
+            .map(|it| {
+                format!("{} {} {}", it.finding.rule, it.blame, if it.is_open() { "open" } else { "closed" })
+            })
+            .collect()
+    }
+
+    /// The types of the reports to `agency` or to `ops`, reminders left out.
+    pub fn reports(&self, to: &str) -> Vec<&str> {
+        self.rehearsal
+            .reports
+            .iter()
+            .filter(|it| it.to == to && it.kind != "reminder")
+            .map(|it| it.kind)
+            .collect()
+    }
+}
