@@ -142,8 +142,8 @@ fn check_limits(at: Spot, depth: usize, size: usize) -> Result<(), Mistake> {
 /// Never quotes the line, which may hold a secret.
 fn syntax_mistake(text: &str, at: Spot, problem: &str) -> Mistake {
     let line = text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
-    let hint = if line.trim_start_matches(' ').starts_with('\t') {
-        "indent with spaces, not tabs"
+    let hint = if line.trim_start_matches(' ').starts_with('\t') || problem.ends_with("found a tab") {
+        "indent this line and the next with spaces, not tabs"
     } else if line.contains("${") {
         "inside { } or [ ], put quotes round a value with ${NAME} in it"
     } else if line.contains('\u{a0}') {

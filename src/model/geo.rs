@@ -1,5 +1,7 @@
 //! Distances on the ground, in metres at any latitude and across the antimeridian.
 
+use itertools::Itertools;
+
 const METRES_PER_DEGREE: f64 = 111_195.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,19 +94,12 @@ pub struct Area {
 }
 
 impl Area {
-    pub fn around(mut points: impl Iterator<Item = Point>) -> Option<Self> {
-        let anchor = points.next()?;
-        let start = Self { anchor, south: anchor.lat, north: anchor.lat, west: 0.0, east: 0.0 };
-        Some(points.fold(start, |area, point| {
-            let east = degrees_east(anchor.lon, point.lon);
-            Self {
-                anchor,
-                south: area.south.min(point.lat),
-                north: area.north.max(point.lat),
-                west: area.west.min(east),
-                east: area.east.max(east),
-            }
-        }))
+    pub fn around(points: impl Iterator<Item = Point> + Clone) -> Option<Self> {
+        let anchor = points.clone().next()?;
+        // Two passes, because a single fold over all four bounds crashes the optimiser of Rust 1.95.
+        let (south, north) = points.clone().map(|point| point.lat).minmax().into_option()?;
+        let (west, east) = points.map(|point| degrees_east(anchor.lon, point.lon)).minmax().into_option()?;
+        Some(Self { anchor, south, north, west, east })
     }
 
     /// Zero for a point inside.

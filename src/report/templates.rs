@@ -69,7 +69,10 @@ fn add_custom(sources: &mut Sources, folder: &Path) -> anyhow::Result<()> {
 fn compile(sources: &Sources) -> anyhow::Result<Tera> {
     let mut tera = Tera::new();
     tera.register_filter("json", |value: tera::Value, _: Kwargs, _: &State| {
-        serde_json::to_string(&value).unwrap_or_default()
+        // Tera's maps have no order.
+        let mut value = serde_json::to_value(&value).unwrap_or_default();
+        value.sort_all_objects();
+        value.to_string()
     });
     tera.register_filter("thousands", |number: u64, _: Kwargs, _: &State| text::thousands(number));
     tera.register_filter("percent", |share: f64, _: Kwargs, _: &State| text::percent(share));

@@ -43,6 +43,9 @@ impl From<io::Error> for LoadError {
     fn from(error: io::Error) -> Self {
         match error.raw_os_error() {
             Some(_) => Self::Local(format!("cannot read the schedule: {error}")),
+            None if error.kind() == io::ErrorKind::Unsupported => {
+                Self::Local(format!("feedwatch cannot open this kind of zip: {error}"))
+            }
             None => Self::Invalid(format!("the zip is damaged: {error}")),
         }
     }

@@ -37,8 +37,9 @@ fn letter_case_spaces_and_leading_zeros_are_id_format() {
 
 #[test]
 fn a_prefix_or_suffix_on_either_side_is_id_affix_and_its_setting_makes_the_ids_match() {
-    let same = str::to_owned as fn(&str) -> String;
-    let sides: [[fn(&str) -> String; 2]; 6] = [
+    type Spelling = fn(&str) -> String;
+    let same: Spelling = str::to_owned;
+    let sides: [[Spelling; 2]; 6] = [
         [same, |id| format!("avl:{id}")],
         [same, |id| format!("{id}WKDY")],
         [|id| format!("ns:{id}"), same],

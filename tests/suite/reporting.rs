@@ -1,1 +1,170 @@
+//! Who is told what, and when.
 
+use feedwatch::config::Config;
+use feedwatch::report::{Acknowledgement, Consent, Preferences, Silence, Subscription};
+
+use crate::support::rig::{FEEDS, config, down};
+use crate::support::*;
+
+fn started(config: &'static Config) -> (City, Rig) {
+    let city = day_city(4);
+    let mut rig = Rig::configured(config, NOW).publishing(gtfs::load(&city.schedule(), None).unwrap());
+    rig.run_healthy(&city, 2 * MINUTE);
+    (city, rig)
+}
+
+/// The minutes after `NOW` and the types of the reports to an address.
+fn sent_to(rig: &Rig, address: &str) -> Vec<(i64, &'static str)> {
+    rig.rehearsal
+        .reports
+        .iter()
+        .filter(|it| it.address == address)
+        .map(|it| ((it.at.unix() - NOW) / 60, it.kind))
+        .collect()
+}
+
+fn kinds(rig: &Rig, address: &str) -> Vec<&'static str> {
+    sent_to(rig, address).into_iter().map(|(_, kind)| kind).collect()
+}
+
+fn subscribe(rig: &mut Rig, address: &str, consent: Consent, preferences: Option<Preferences>) {
+    rig.rehearsal
+        .ledger
+        .subscriptions
+        .insert(("town".into(), address.into()), Subscription { consent: Some(consent), preferences });
+}
+
+const SUBSCRIBER: &str = "data@town.example";
+const CONTACT: &str = "office@town.example";
+
+fn with_contact(more: &str) -> &'static Config {
+    config(&format!("{FEEDS}    contacts: [{CONTACT}]\n{more}"))
+}
+
+#[test]
+fn reminders_start_sooner_for_more_riders_and_double() {
+    let reminders = |users: &str| {
+        let (_, mut rig) = started(config(&format!(
+            "\n    schedule: gtfs.zip\n    trip_updates: {{ url: tu.pb, users: {users} }}"
+        )));
+        rig.run(3 * HOUR, |_| down());
+        sent_to(&rig, SUBSCRIBER)
+    };
+    assert_eq!(reminders("100000"), [(4, "opened"), (24, "reminder"), (64, "reminder"), (144, "reminder")]);
+    assert_eq!(reminders("100"), [(4, "opened")]);
+}
+
+#[test]
+fn acknowledging_stops_reminders_until_it_gets_much_worse() {
+    let (city, mut rig) = started(config(&format!("{FEEDS}    partner: true")));
+    rig.run_renamed(&city, 0.25, 5 * MINUTE);
+    let (id, by) = (rig.incidents()[0].id.clone(), SUBSCRIBER.to_owned());
+    rig.rehearsal.ledger.acknowledgements.insert(id, Acknowledgement { at: Time::from_unix(rig.now), by });
+    rig.run_renamed(&city, 0.25, 25 * MINUTE);
+    assert_eq!(kinds(&rig, SUBSCRIBER), ["opened"]);
+    rig.run_renamed(&city, 1.0, 30 * MINUTE);
+    assert_eq!(kinds(&rig, SUBSCRIBER), ["opened", "worse", "reminder"]);
+}
+
+#[test]
+fn incidents_that_open_together_share_one_report_ranked_by_riders() {
+    let (_, mut rig) = started(config(FEEDS));
+    for _ in 0..10 {
+        rig = rig.got(Alerts, down()).later(10).got(VehiclePositions, down()).later(5);
+    }
+    rig.rehearsal.advance(Time::from_unix(rig.now + 60));
+    let ranked = |report: &feedwatch::robot::rehearsal::Sent| {
+        report.incidents.iter().map(|id| rig.rehearsal.incidents[id].riders_affected()).collect()
+    };
+    assert_eq!(rig.rehearsal.reports.iter().map(ranked).collect::<Vec<Vec<_>>>(), [[50_000, 5000]; 2]);
+}
+
+#[test]
+fn a_contact_gets_one_report_ever_unless_they_subscribe() {
+    let (city, mut rig) = started(with_contact(""));
+    for _ in 0..2 {
+        rig.run(HOUR, |_| down());
+        rig.run_healthy(&city, 90 * MINUTE);
+    }
+    assert_eq!(kinds(&rig, CONTACT), ["opened"]);
+    subscribe(&mut rig, CONTACT, Consent::Subscribed, None);
+    rig.run(10 * MINUTE, |_| down());
+    assert_eq!(kinds(&rig, CONTACT).last(), Some(&"opened"));
+    assert!(kinds(&rig, CONTACT).len() > 1);
+}
+
+#[test]
+fn a_feed_that_has_never_passed_does_not_use_up_a_contacts_report() {
+    let mut rig = Rig::configured(with_contact(""), NOW).publishing(Gtfs::town().load());
+    rig.run(10 * MINUTE, |_| down());
+    assert_eq!((kinds(&rig, CONTACT), kinds(&rig, SUBSCRIBER)), (vec![], vec!["opened"]));
+}
+
+#[test]
+fn a_report_that_only_went_to_a_file_has_not_used_up_the_contact() {
+    let (_, mut rig) = started(with_contact("mail: { smtp: 'smtp://127.0.0.1:1' }"));
+    subscribe(&mut rig, CONTACT, Consent::InvitedOnFile, None);
+    rig.run(10 * MINUTE, |_| down());
+    assert_eq!(kinds(&rig, CONTACT), ["opened"]);
+}
+
+#[test]
+fn unsubscribing_beats_the_configuration_and_the_reason_for_silence_is_kept() {
+    let (_, mut rig) = started(config(FEEDS));
+    subscribe(&mut rig, SUBSCRIBER, Consent::Unsubscribed, None);
+    rig.run(10 * MINUTE, |_| down());
+    assert_eq!((rig.reports("agency").len(), rig.reports("ops").len()), (0, 1));
+    assert_has(rig.rehearsal.waiting.values().next().unwrap(), "unsubscribed");
+}
+
+#[test]
+fn a_subscriber_can_choose_routes_hours_or_no_incidents() {
+    let with = |preferences: Preferences| {
+        let (city, mut rig) = started(config(FEEDS));
+        subscribe(&mut rig, SUBSCRIBER, Consent::Subscribed, Some(preferences));
+        rig.run(30 * MINUTE, |now| {
+            let mut snapshot = city.snapshot(TripUpdates, now);
+            snapshot
+                .descriptors()
+                .filter(|it| it.route_id == text("C2"))
+                .for_each(|it| it.trip_id = text(format!("{:?}", it.trip_id)));
+            Ok(snapshot.bytes())
+        });
+        sent_to(&rig, SUBSCRIBER).first().map(|(minute, _)| *minute)
+    };
+    let usual = || Preferences::usual(false);
+    assert_eq!(
+        ["2", "3"].map(|route| with(Preferences { routes: vec![route.into()], ..usual() })),
+        [Some(4), None]
+    );
+    assert_eq!(with(Preferences { hours: Some((9, 17)), ..usual() }), Some(25), "it waits until 09:00");
+    assert_eq!(with(Preferences { incidents: false, ..usual() }), None);
+}
+
+#[test]
+fn a_silence_holds_reports_until_it_expires_and_nobody_hears_of_an_end_alone() {
+    let silenced_for = |minutes| {
+        let (city, mut rig) = started(config(FEEDS));
+        let until = Time::from_unix(NOW + minutes * MINUTE);
+        rig.rehearsal.ledger.silences.push(Silence {
+            id: "1".into(),
+            agency: "town".into(),
+            kind: None,
+            incident: None,
+            until,
+            reason: "works".into(),
+        });
+        rig.run(20 * MINUTE, |_| down());
+        rig.run_healthy(&city, HOUR);
+        sent_to(&rig, SUBSCRIBER)
+    };
+    assert_eq!(silenced_for(15), [(15, "opened"), (28, "closed")]);
+    assert_eq!(silenced_for(45), []);
+}
+
+#[test]
+fn a_recipient_gets_no_more_than_the_daily_limit() {
+    let (_, mut rig) = started(config(&format!("{FEEDS}mail: {{ daily_limit: 2 }}")));
+    rig.run(6 * HOUR, |_| down());
+    assert!(sent_to(&rig, SUBSCRIBER).len() == 2 && sent_to(&rig, "ops@app.example").len() > 2);
+}

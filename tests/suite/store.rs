@@ -1,1 +1,163 @@
+//! The store, on SQLite and on PostgreSQL alike.
 
+use feedwatch::config::Config;
+use feedwatch::model::Totals;
+use feedwatch::report::Consent;
+use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
+use feedwatch::store::{Attachment, Bucket, COARSE, FINE, IncidentFilter, LeaseLost, Series, Store, Tx};
+use feedwatch::watch::Incident;
+
+use crate::support::services::Postgres;
+use crate::support::*;
+
+struct Desk {
+    store: Store,
+    setup: Setup,
+    scratch: Scratch,
+}
+
+const ME: &str = "me";
+
+impl Desk {
+    async fn open(database: &str) -> Self {
+        let scratch = Scratch::new();
+        let agency = format!("  - id: town\n    digest: true\n    {SUBSCRIBER}{}", rig::FEEDS);
+        let ops = "ops: { emails: [ops@app.example], timezone: America/Toronto }";
+        scratch.write("feeds.yaml", format!("{database}\n{ops}\nagencies:\n{agency}"));
+        let setup = Setup::new(Config::load(&scratch.path("feeds.yaml")).unwrap()).unwrap();
+        let store = Store::open(&setup.config).await.unwrap();
+        assert!(store.take_lease(&store.lease().await.unwrap(), ME, at(NOW)).await.unwrap());
+        Self { store, setup, scratch }
+    }
+
+    async fn write(&self, change: impl AsyncFnOnce(&mut Tx) -> anyhow::Result<()>) {
+        let mut tx = self.store.lead(ME, at(NOW)).await.unwrap();
+        change(&mut tx).await.unwrap();
+        tx.commit().await.unwrap();
+    }
+
+    /// Queues and sends what is due, and returns how many went.
+    async fn report(&self, now: i64) -> usize {
+        queue_reports(&self.store, ME, self.setup.press(), at(now)).await.unwrap();
+        send_due(&self.store, ME, &self.setup.config, false, at(now), &Default::default()).await.unwrap()
+    }
+
+    async fn digests(&self, now: &str) -> usize {
+        let zone = |_: &_| self.setup.config.ops.timezone.clone();
+        queue_digests(&self.store, ME, self.setup.press(), zone, at(local(now))).await.unwrap()
+    }
+
+    fn series(&self) -> Series {
+        let agency = &self.setup.config.agencies[0];
+        Series::of(agency, &agency.feeds[1])
+    }
+}
+
+fn at(seconds: i64) -> Time {
+    Time::from_unix(seconds)
+}
+
+fn incident() -> Incident {
+    let city = day_city(4);
+    let mut rig = Rig::city(&city, NOW - 5 * MINUTE);
+    rig.run(5 * MINUTE, |now| {
+        Ok(city.snapshot(TripUpdates, now).renamed("'; DROP TABLE told; --\0", 1.0).bytes())
+    });
+    rig.incidents().remove(0)
+}
+
+async fn a_robot_that_lost_the_lease_can_neither_write_nor_send(desk: Desk) {
+    desk.write(async |tx| tx.put_incident(&incident()).await).await;
+    let stale = desk.store.lease().await.unwrap();
+    queue_reports(&desk.store, ME, desk.setup.press(), at(NOW)).await.unwrap();
+    assert!(!desk.store.take_lease(&stale, "other", at(NOW)).await.unwrap(), "it has beaten since");
+    assert!(desk.store.take_lease(&desk.store.lease().await.unwrap(), "other", at(NOW)).await.unwrap());
+    let sent = send_due(&desk.store, ME, &desk.setup.config, false, at(NOW), &Default::default()).await;
+    assert!(sent.unwrap_err().is::<LeaseLost>());
+    assert_eq!((desk.scratch.mail().len(), desk.store.outbox_depth().await.unwrap()), (0, 2));
+}
+
+async fn an_incident_comes_back_whole_and_is_reported_once(desk: Desk) {
+    let incident = incident();
+    desk.write(async |tx| tx.put_incident(&incident).await).await;
+    assert_eq!(desk.store.incidents(&IncidentFilter::open()).await.unwrap(), std::slice::from_ref(&incident));
+    assert_eq!([desk.report(NOW).await, desk.report(NOW + 1).await], [2, 0]);
+    assert_eq!(desk.store.case(&incident.id).await.unwrap().unwrap().told.len(), 2);
+    assert!(desk.store.case("\0").await.unwrap().is_none());
+    desk.store.set_consent("town", AGENCY_ADDRESS, Consent::Unsubscribed).await.unwrap();
+    assert_eq!(desk.report(NOW + 2 * DAY).await, 1, "only ops are reminded");
+}
+
+async fn history_adds_up_in_buckets_and_old_data_is_pruned(desk: Desk) {
+    let closed = Incident { closed_at: Some(at(NOW)), ..incident() };
+    let totals = Totals { polls: 5, up_ms: 300_000, ..Totals::default() };
+    desk.write(async |tx| {
+        for start in [NOW, NOW, NOW + FINE] {
+            tx.add_history(desk.series(), &Bucket { start: at(start), totals }).await?;
+        }
+        tx.put_attachment(&Attachment::new(&closed.id, Attachment::RESPONSE, Some(b"\0\xff")), at(NOW))
+            .await?;
+        tx.put_incident(&closed).await
+    })
+    .await;
+    let polls = async |width| {
+        let buckets = desk.store.history(desk.series(), width, (at(NOW - DAY), at(NOW + DAY)), width).await;
+        buckets.unwrap().iter().map(|bucket| bucket.totals.polls).collect::<Vec<_>>()
+    };
+    let evidence = async || desk.store.evidence(&closed.id, Attachment::RESPONSE).await.unwrap();
+    assert_eq!((polls(FINE).await, polls(COARSE).await), (vec![10, 5], vec![15]));
+    desk.store.prune_if_due(ME, at(NOW)).await.unwrap();
+    desk.store.prune_if_due(ME, at(NOW + 3650 * DAY)).await.unwrap();
+    assert_eq!(evidence().await.unwrap(), b"\0\xff", "a wrong clock wipes nothing");
+    for day in 2..17 {
+        desk.store.prune_if_due(ME, at(NOW + day * DAY)).await.unwrap();
+    }
+    assert_eq!((polls(FINE).await, polls(COARSE).await, evidence().await), (vec![], vec![15], None));
+}
+
+async fn digests_keep_local_time_across_a_clock_change_and_catch_up_once(desk: Desk) {
+    // The clocks go forward on Sunday 14 March; agencies' digests are due on Mondays.
+    let steps = [
+        ("2027-03-13 07:00", 0),
+        ("2027-03-13 08:00", 1),
+        ("2027-03-14 07:59", 0),
+        ("2027-03-14 08:00", 1),
+        ("2027-03-14 09:00", 0),
+        ("2027-03-19 12:00", 2),
+        ("2027-03-19 12:01", 0),
+    ];
+    let totals = Totals { polls: 4, up_ms: 2_700_000, down_ms: 900_000, ..Totals::default() };
+    let bucket = Bucket { start: at(local("2027-03-13 12:00")), totals };
+    desk.write(async |tx| tx.add_history(desk.series(), &bucket).await).await;
+    for (now, due) in steps {
+        assert_eq!(desk.digests(now).await, due, "at {now}");
+    }
+    desk.report(local("2027-03-19 12:01")).await;
+    let weekly = desk.scratch.mail().into_iter().find(|mail| mail.to == AGENCY_ADDRESS).unwrap();
+    assert_has(weekly.subject, "75");
+}
+
+macro_rules! on_both_databases {
+    ($($name:ident),*) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(super::Desk::open("").await).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn postgresql() {
+                let postgres = super::Postgres::start();
+                super::$name(super::Desk::open(&format!("database: {}", postgres.url())).await).await;
+            }
+        }
+    )*};
+}
+
+on_both_databases!(
+    a_robot_that_lost_the_lease_can_neither_write_nor_send,
+    an_incident_comes_back_whole_and_is_reported_once,
+    history_adds_up_in_buckets_and_old_data_is_pruned,
+    digests_keep_local_time_across_a_clock_change_and_catch_up_once
+);

@@ -6,20 +6,22 @@ pub mod process;
 pub mod rig;
 pub mod server;
 pub mod services;
+pub mod stage;
 
 pub use std::time::Duration;
 
 pub use feed::*;
 pub use feedwatch::demo::{City, text};
-pub use feedwatch::model::FeedKind::{self, Alerts, Schedule, TripUpdates, VehiclePositions};
+pub use feedwatch::model::FeedKind::{self, Alerts, TripUpdates, VehiclePositions};
 pub use feedwatch::model::{Blame, Cause, FailureKind, Severity, Status, Time};
 pub use feedwatch::realtime::Relationship;
 pub use feedwatch::realtime::wire::*;
 pub use gtfs::Gtfs;
-pub use process::{Ran, Robot, Scratch, eventually};
+pub use process::{Mail, Ran, Robot, Scratch, eventually};
 pub use rig::Rig;
 pub use serde_json::{Value, json};
 pub use server::{Reply, Server};
+pub use stage::*;
 
 /// Wednesday 6 January 2027, 08:35 in Toronto.
 pub const NOW: i64 = 1_799_242_500;

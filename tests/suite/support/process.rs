@@ -152,7 +152,7 @@ impl Robot {
                 .log()
                 .split_once("dashboard on http://")?
                 .1
-                .split_once('\n')?
+                .split_once(['\n', '"'])?
                 .0
                 .rsplit(':')
                 .next()?
@@ -215,6 +215,20 @@ impl Robot {
 
     pub fn incidents(&self) -> Vec<Value> {
         self.get("/api/v1/incidents").json()["incidents"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// The newest incident, once there is one.
+    #[track_caller]
+    pub fn await_incident(&self) -> Value {
+        eventually("an incident", || self.incidents().into_iter().next())
+    }
+
+    pub fn post(&self, path: &str, form: &str) -> Page {
+        self.request("POST", path, &["Content-Type: application/x-www-form-urlencoded"], form)
+    }
+
+    pub fn leads(&self) -> bool {
+        self.get("/healthz").text.contains("leading")
     }
 
     /// Waits until every feed has passed, which is when contacts can be written to.

@@ -1,0 +1,77 @@
+//! When the robot itself fails, ops hear, agencies do not, and nothing is lost.
+
+use nix::sys::signal::Signal;
+use sqlx::{Connection, Executor};
+
+use crate::support::*;
+
+#[test]
+fn a_database_that_is_deleted_is_written_out_again_whole() {
+    let stage = Stage::usual();
+    let robot = stage.start();
+    stage.rename("x:");
+    stage.await_mail(AGENCY_ADDRESS, "");
+    std::fs::remove_file(stage.scratch.path("data/feedwatch.db")).unwrap();
+    stage.await_mail(OPS_ADDRESS, "database file was deleted");
+    robot.stop(Signal::SIGTERM);
+    let robot = Robot::start(&stage.scratch);
+    stage.await_polls(6);
+    assert_eq!((robot.incidents().len(), stage.mail_to(AGENCY_ADDRESS).len()), (1, 1));
+}
+
+#[tokio::test]
+async fn an_incident_found_while_the_database_is_locked_is_reported_afterwards() {
+    let stage = Stage::usual();
+    let robot = stage.start();
+    let url = format!("sqlite://{}", stage.scratch.path("data/feedwatch.db").display());
+    let mut intruder = sqlx::SqliteConnection::connect(&url).await.unwrap();
+    intruder.execute("BEGIN IMMEDIATE").await.unwrap();
+    stage.rename("x:");
+    robot.await_log("The database cannot be written");
+    stage.await_polls(3);
+    intruder.close().await.unwrap();
+    stage.await_mail(OPS_ADDRESS, "database cannot be written");
+    assert_lacks(stage.await_mail(AGENCY_ADDRESS, "").text, "database");
+    assert_eq!(stage.mail_to(AGENCY_ADDRESS).len(), 1);
+}
+
+#[test]
+fn a_damaged_schedule_cache_is_downloaded_again() {
+    let stage = Stage::usual();
+    stage.start().stop(Signal::SIGTERM);
+    let copy =
+        std::fs::read_dir(stage.scratch.path("data/schedules")).unwrap().next().unwrap().unwrap().path();
+    let mut bytes = std::fs::read(&copy).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..middle + 64].fill(0);
+    std::fs::write(&copy, bytes).unwrap();
+    let robot = Robot::start(&stage.scratch);
+    stage.await_mail(OPS_ADDRESS, "Our own failure");
+    eventually("a new download", || stage.server.requests("/gtfs.zip").get(1).map(drop));
+    stage.await_polls(4);
+    assert_eq!((robot.incidents().len(), stage.mail_to(AGENCY_ADDRESS).len()), (0, 0));
+    stage.rename("x:");
+    assert_eq!(robot.await_incident()["cause"], "id-affix");
+}
+
+#[test]
+fn a_schedule_that_we_cannot_store_is_our_fault() {
+    let stage = Stage::usual();
+    // A file in the folder's place fails every write, as a full disk does.
+    stage.scratch.write("data/schedules", "");
+    let robot = Robot::start(&stage.scratch);
+    stage.await_mail(OPS_ADDRESS, "");
+    stage.await_polls(4);
+    assert!(robot.incidents().iter().all(|incident| incident["blame"] == "operator"));
+    assert_eq!(stage.mail_to(AGENCY_ADDRESS).len(), 0);
+}
+
+#[test]
+fn a_template_override_that_breaks_gives_way_to_the_built_in_one() {
+    let stage = Stage::new(&format!("{OPS}\ntemplates_dir: mine"), SUBSCRIBER);
+    stage.scratch.write("mine/email/message.html", "{{ no_such.value }}");
+    let _robot = stage.start();
+    stage.rename("x:");
+    assert_has(stage.await_mail(AGENCY_ADDRESS, "").html, "x:C_");
+    stage.await_mail(OPS_ADDRESS, "template");
+}
