@@ -15,10 +15,10 @@ use crate::pages::{self, Dashboard};
 const WINDOW: Duration = Duration::from_secs(60);
 
 pub fn check_and_lint(folder: &Path) -> Result<()> {
-    let agencies = Agencies::start(800, 25, 200)?;
+    let agencies = Agencies::start(800, 50, 200)?;
     fs::write(folder.join("feeds.yaml"), &agencies.yaml)?;
     row(
-        "`check` of 800 agencies of 500 trips, 200 ms of latency",
+        "`check` of 800 agencies of 1,000 trips, 200 ms of latency",
         cost(folder, FEEDWATCH, "check --strict", 1, 0)?,
     );
     let entry = |n| {

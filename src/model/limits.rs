@@ -16,6 +16,7 @@ pub const LONG_TABLE_ROWS: u64 = 200_000_000;
 pub const FREQUENCY_RUNS: usize = 5_000_000;
 pub const ENTITIES: usize = 500_000;
 pub const STOP_UPDATES: usize = 5_000_000;
+pub const STOP_UPDATES_IN_A_TRIP: usize = 100_000;
 /// Selectors, translations, carriages and the like in one snapshot.
 pub const ENTITY_PARTS: usize = 2_000_000;
 pub const REDIRECTS: usize = 10;

@@ -7,7 +7,7 @@ pub mod wire;
 use bytes::Bytes;
 use prost::Message;
 
-use fields::{Broken, contents, fields, parts};
+use fields::{Broken, Decoder, contents, fields, parts};
 pub use meaning::*;
 use wire::{FeedEntity, FeedHeader, StopTimeUpdate, TripUpdate};
 
@@ -84,7 +84,7 @@ fn starts_like_a_feed(body: &[u8]) -> bool {
 
 fn decode_message(body: &Bytes) -> Result<Snapshot, Undecodable> {
     let mut snapshot = Snapshot::default();
-    let mut budget = Budget::default();
+    let (mut budget, mut decoder) = (Budget::default(), Decoder(body.clone()));
     for field in fields(body) {
         let field = field.map_err(|broken| match broken {
             Broken::CutShort => Undecodable::Truncated,
@@ -100,7 +100,7 @@ fn decode_message(body: &Bytes) -> Result<Snapshot, Undecodable> {
             }
             (ENTITY, Some(entity)) => {
                 budget.entities += 1;
-                match decode_entity(body, entity, &mut budget) {
+                match decode_entity(body, entity, &mut decoder, &mut budget) {
                     Some(entity) => snapshot.entities.push(entity),
                     None => snapshot.undecodable.push(budget.entities),
                 }
@@ -120,6 +120,7 @@ fn decode_message(body: &Bytes) -> Result<Snapshot, Undecodable> {
 struct Budget {
     entities: usize,
     stop_updates: usize,
+    longest_trip: usize,
     parts: usize,
 }
 
@@ -128,6 +129,7 @@ impl Budget {
         let counts = [
             (self.entities, limits::ENTITIES, "entities"),
             (self.stop_updates, limits::STOP_UPDATES, "stop updates"),
+            (self.longest_trip, limits::STOP_UPDATES_IN_A_TRIP, "stop updates for one trip"),
             (self.parts, limits::ENTITY_PARTS, "selectors, translations and other parts"),
         ];
         let over = counts.into_iter().find(|(count, limit, _)| count > limit);
@@ -135,7 +137,7 @@ impl Budget {
     }
 }
 
-fn decode_entity(body: &Bytes, encoded: &[u8], budget: &mut Budget) -> Option<Entity> {
+fn decode_entity(body: &Bytes, encoded: &[u8], decoder: &mut Decoder, budget: &mut Budget) -> Option<Entity> {
     let mut entity =
         Entity { message: FeedEntity::default(), stop_update_count: 0, encoded_update: Bytes::new() };
     for field in fields(encoded) {
@@ -147,10 +149,11 @@ fn decode_entity(body: &Bytes, encoded: &[u8], budget: &mut Budget) -> Option<En
                 for part in fields(content) {
                     match part.ok()? {
                         part if part.tag == STOP_TIME_UPDATE => entity.stop_update_count += 1,
-                        part => update.merge(body.slice_ref(part.whole)).ok()?,
+                        part => decoder.merge(&part, &mut update)?,
                     }
                 }
                 budget.stop_updates += entity.stop_update_count;
+                budget.longest_trip = budget.longest_trip.max(entity.stop_update_count);
                 entity.encoded_update = body.slice_ref(content);
                 entity.message.trip_update = Some(Box::new(update));
                 continue;
@@ -160,7 +163,7 @@ fn decode_entity(body: &Bytes, encoded: &[u8], budget: &mut Budget) -> Option<En
             _ => {}
         }
         budget.check().ok()?;
-        entity.message.merge(body.slice_ref(field.whole)).ok()?;
+        decoder.merge(&field, &mut entity.message)?;
     }
     Some(entity)
 }
@@ -168,8 +171,9 @@ fn decode_entity(body: &Bytes, encoded: &[u8], budget: &mut Budget) -> Option<En
 impl Entity {
     /// Decodes the stop updates as they are asked for; one that is malformed comes as `None`.
     pub fn stop_updates(&self) -> impl Iterator<Item = Option<StopTimeUpdate>> {
-        contents(&self.encoded_update, STOP_TIME_UPDATE)
-            .map(|update| StopTimeUpdate::decode(self.encoded_update.slice_ref(update)).ok())
+        let mut decoder = Decoder(self.encoded_update.clone());
+        let updates = fields(&self.encoded_update).flatten().filter(|field| field.tag == STOP_TIME_UPDATE);
+        updates.map(move |update| decoder.decode(&update))
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -150,7 +150,7 @@ pub(super) fn read(
     stop_ids: &mut Ids<StopIx>,
 ) -> Result<Timetables, LoadError> {
     let mut timetables = Timetables::for_trips(trip_ids.len());
-    let (mut group, mut strays) = (Vec::<Row>::new(), Vec::new());
+    let (mut group, mut strays, mut usual_stops) = (Vec::<Row>::new(), Vec::new(), Vec::new());
     let mut damaged = vec![false; trip_ids.len()];
     let mut previous: Option<(TripIx, &[u8])> = None;
     let columns = ["trip_id", "stop_sequence", "stop_id", "arrival_time", "departure_time"];
@@ -165,10 +165,15 @@ pub(super) fn read(
         };
         let (sequence, times) =
             parse_row(sequence, arrival, departure).inspect_err(|_| damaged[trip.index()] = true)?;
-        let stop = (!stop_id.is_empty()).then(|| stop_ids.intern(stop_id));
         if group.first().is_some_and(|first| first.trip != trip) {
+            usual_stops.clear();
+            usual_stops.extend(group.iter().map(|row| row.call.stop));
             timetables.insert(&mut group);
         }
+        // Most trips call where the one before did, and comparing an id is quicker than looking it up.
+        let usual =
+            usual_stops.get(group.len()).copied().flatten().filter(|it| stop_ids.name(*it) == stop_id);
+        let stop = usual.or_else(|| (!stop_id.is_empty()).then(|| stop_ids.intern(stop_id)));
         let is_stray = group.is_empty() && timetables.entries[trip.index()].is_some();
         if is_stray { &mut strays } else { &mut group }.push(Row {
             trip,
@@ -198,13 +203,18 @@ fn parse_row(sequence: &[u8], arrival: &[u8], departure: &[u8]) -> Result<(u32, 
 }
 
 /// A time in a table, where spreadsheets may have dropped the seconds.
+#[inline]
 pub(super) fn clock_cell(column: &'static str, text: &[u8]) -> Result<i32, BadRow> {
-    parse_clock(text)
-        .or_else(|| parse_clock(&[text, b":00"].concat()))
-        .ok_or_else(|| BadRow::malformed(column, text, "HH:MM:SS"))
+    parse_clock(text).map_or_else(|| clock_without_seconds(column, text), Ok)
+}
+
+#[cold]
+fn clock_without_seconds(column: &'static str, text: &[u8]) -> Result<i32, BadRow> {
+    parse_clock(&[text, b":00"].concat()).ok_or_else(|| BadRow::malformed(column, text, "HH:MM:SS"))
 }
 
 /// `H:MM:SS`, with up to three digits of hours, as seconds.
+#[inline]
 pub fn parse_clock(text: &[u8]) -> Option<i32> {
     let [hours @ .., b':', m1 @ b'0'..=b'5', m2 @ b'0'..=b'9', b':', s1 @ b'0'..=b'5', s2 @ b'0'..=b'9'] =
         text

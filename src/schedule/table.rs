@@ -267,7 +267,14 @@ impl<const N: usize> Layout<N> {
     }
 
     fn cells<'r>(&self, record: &'r ByteRecord) -> [&'r [u8]; N] {
-        std::array::from_fn(|column| record.get(self.positions[column]).map_or(&[][..], unpad))
+        let mut cells = [&[][..]; N];
+        for (cell, position) in cells.iter_mut().zip(self.positions) {
+            *cell = match record.get(position).unwrap_or_default() {
+                plain @ ([b'!'..=u8::MAX] | [b'!'..=u8::MAX, .., b'!'..=u8::MAX]) => plain,
+                other => unpad(other),
+            };
+        }
+        cells
     }
 
     fn overflows(&self, record: &ByteRecord) -> bool {

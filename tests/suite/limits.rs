@@ -37,9 +37,11 @@ const REFUSAL: &str = "feedwatch's limit";
 #[ignore = "needs a release build"]
 fn snapshots_at_each_limit_are_judged_and_past_it_refused() {
     let entities = |count| field(2, &field(3, &[])).repeat(count);
-    let stop_updates = |count| field(2, &field(3, &field(2, &[]).repeat(count)));
+    let trip = |count| field(2, &field(3, &field(2, &[]).repeat(count)));
+    let stop_updates = |count| [trip(1000).repeat(count / 1000), trip(count % 1000)].concat();
     let selectors = |count| field(2, &field(5, &field(5, &[]).repeat(count)));
-    let makers: [(&dyn Fn(usize) -> Vec<u8>, _); 3] = [
+    let makers: [(&dyn Fn(usize) -> Vec<u8>, _); 4] = [
+        (&trip, limits::STOP_UPDATES_IN_A_TRIP),
         (&entities, limits::ENTITIES),
         (&stop_updates, limits::STOP_UPDATES),
         (&selectors, limits::ENTITY_PARTS),

@@ -71,7 +71,8 @@ fn the_table_of_limits_is_current() {
     let rows = [
         ("A realtime response", size(limits::RESPONSE_BYTES)),
         ("Entities", count(limits::ENTITIES)),
-        ("Stop updates", count(limits::STOP_UPDATES)),
+        ("Stop updates in a snapshot", count(limits::STOP_UPDATES)),
+        ("Stop updates for one trip", count(limits::STOP_UPDATES_IN_A_TRIP)),
         ("Selectors", count(limits::ENTITY_PARTS)),
         ("A schedule zip", size(limits::ZIP_BYTES)),
         ("Its tables", size(limits::EXPANDED_BYTES)),

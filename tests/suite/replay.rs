@@ -73,7 +73,7 @@ fn a_recording_shows_what_another_configuration_would_have_sent() {
     );
     robot.await_log("opened, unknown-trip");
     let before = server.requests("/tu").len();
-    eventually("more polls", || (server.requests("/tu").len() > before + 3).then_some(()));
+    eventually("more polls", || (server.requests("/tu").len() > before + 12).then_some(()));
     server.serve("/tu", Reply::status(500));
     robot.await_log("changed, unreachable");
     let before = server.requests("/tu").len();

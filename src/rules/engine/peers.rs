@@ -78,6 +78,7 @@ impl News {
             from_alerts_feed: scene.feed.kind == FeedKind::Alerts,
             ..Self::default()
         };
+        news.updates.reserve(scene.mentions.len());
         for (mention, update) in scene.mentions.iter().filter_map(|it| Some((it, it.update?))) {
             let properties = update.trip_properties.as_deref();
             let is_replaced = mention.relationship == Relationship::Replacement;

@@ -1,6 +1,6 @@
 //! One pass over a snapshot, in which every rule sees each thing while it is at hand.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::judgement::DELAY_BOUNDS;
 use super::past::Sighting;
@@ -67,8 +67,8 @@ impl Walk {
             verdicts: Vec::new(),
             audited: chosen.len(),
             delays: Default::default(),
-            sightings: HashMap::default(),
-            outlooks: HashMap::default(),
+            sightings: HashMap::with_capacity(chosen.len()),
+            outlooks: HashMap::with_capacity(chosen.len()),
         };
         let mut counters = walk.prepare(scene);
         counters.iter_mut().for_each(|counter| counter.see_entities(scene));
