@@ -69,8 +69,11 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
     store.take_lease(&store.lease().await?, "me", start).await?;
     let mut fleet = Vec::new();
     for agency in &config.agencies {
-        let publisher =
-            Publisher { city: City::new(&agency.id, 3), cache: &cache, zip: tempfile::NamedTempFile::new()? };
+        let publisher = Publisher {
+            city: City::always_running(&agency.id, 3),
+            cache: &cache,
+            zip: tempfile::NamedTempFile::new()?,
+        };
         let logs: Vec<_> = agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, None)).collect();
         fleet.push((agency, Watch::new(Arc::clone(agency), Mode::Continuous), publisher, logs));
     }

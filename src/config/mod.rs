@@ -119,6 +119,15 @@ fn read(text: &str, file: &Path, environment: Environment) -> (Option<Config>, V
     if let Some(config) = &config {
         reader.advise(config);
     }
+    if text.contains('\u{a0}') {
+        let lines: Vec<_> = text.lines().collect();
+        let has_one = |it: &&mut Mistake| {
+            lines.get(it.at.line.wrapping_sub(1)).is_some_and(|line| line.contains('\u{a0}'))
+        };
+        for mistake in reader.mistakes.iter_mut().filter(has_one) {
+            mistake.message += " (the line has a no-break space; retype its spaces)";
+        }
+    }
     (config, reader.mistakes, reader.advice)
 }
 

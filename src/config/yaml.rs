@@ -146,8 +146,6 @@ fn syntax_mistake(text: &str, at: Spot, problem: &str) -> Mistake {
         "indent this line and the next with spaces, not tabs"
     } else if line.contains("${") {
         "inside { } or [ ], put quotes round a value with ${NAME} in it"
-    } else if line.contains('\u{a0}') {
-        "the line has a no-break space; retype its spaces"
     } else {
         "check the indentation, and quote values that hold `: ` or start with a symbol"
     };

@@ -50,6 +50,13 @@ pub fn chance(key: impl std::hash::Hash) -> f64 {
 }
 
 impl City {
+    /// A city that is in service whenever the real clock is read: its clocks never change, and each route
+    /// always has a run well under way in each direction.
+    pub fn always_running(code: &str, routes: u32) -> Self {
+        let zone = TimeZone::get("America/Panama").unwrap_or(TimeZone::UTC);
+        Self { zone, departures: 144, ..Self::new(code, routes) }
+    }
+
     /// A city that never sleeps, with a departure every 15 minutes.
     pub fn new(code: &str, routes: u32) -> Self {
         Self {
@@ -156,12 +163,10 @@ impl City {
         };
         let (code, [first, last]) =
             (&self.code, [self.dates.0, self.dates.1].map(|day| day.strftime("%Y%m%d").to_string()));
-        let agency = format!(
-            "{code},{code} Transit,https://transit.example,{}",
-            self.zone.iana_name().unwrap_or("UTC")
-        );
+        let agency =
+            format!("{code},{code} Transit,https://example.org,{}", self.zone.iana_name().unwrap_or("UTC"));
         table("agency.txt", "agency_id,agency_name,agency_url,agency_timezone", &mut [agency].into_iter())?;
-        let info = format!("{code} Transit,https://transit.example,en,edition-{}", self.edition);
+        let info = format!("{code} Transit,https://example.org,en,edition-{}", self.edition);
         table(
             "feed_info.txt",
             "feed_publisher_name,feed_publisher_url,feed_lang,feed_version",

@@ -46,7 +46,7 @@ impl Story {
     pub async fn prepare() -> Result<Self> {
         let mut story = Self { agencies: Vec::new(), yaml: SETTINGS.to_owned() };
         for (id, name, code, routes, users, settings) in CAST {
-            let agency = Simulated::new(City::new(code, routes), Duration::ZERO);
+            let agency = Simulated::new(City::always_running(code, routes), Duration::ZERO);
             let address = serve(std::slice::from_ref(&agency)).await?;
             story.yaml += &format!("  - id: {id}\n    name: {name}\n    users: {users}\n    {settings}\n");
             for kind in [FeedKind::Schedule, FeedKind::TripUpdates] {

@@ -13,6 +13,12 @@ pub(super) struct Field<'a> {
     pub content: Option<&'a [u8]>,
 }
 
+impl Field<'_> {
+    pub fn number(mut self) -> Option<u64> {
+        decode_varint(&mut self.value).ok().filter(|_| self.wire_type == WireType::Varint)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Broken {
     CutShort,
@@ -24,7 +30,7 @@ pub(super) fn fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, 
     std::iter::from_fn(move || (!rest.is_empty()).then(|| next_field(&mut rest).inspect_err(|_| rest = &[])))
 }
 
-#[inline]
+#[inline(always)]
 fn next_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, Broken> {
     let (tag, wire_type) = decode_key(rest).map_err(|_| Broken::Invalid)?;
     let value = *rest;

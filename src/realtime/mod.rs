@@ -7,7 +7,7 @@ pub mod wire;
 use bytes::Bytes;
 use prost::Message;
 
-use fields::{Broken, Decoder, contents, fields, parts};
+use fields::{Broken, Decoder, Field, contents, fields, parts};
 pub use meaning::*;
 use wire::{FeedEntity, FeedHeader, StopTimeUpdate, TripUpdate};
 
@@ -21,6 +21,8 @@ const TRIP_UPDATE: u32 = 3;
 const VEHICLE: u32 = 4;
 const STOP_TIME_UPDATE: u32 = 2;
 const CARRIAGE: u32 = 11;
+const STOP_RELATIONSHIP: u32 = 5;
+const NO_DATA: u64 = 2;
 
 /// The decoded content of one successful poll.
 #[derive(Default)]
@@ -174,6 +176,13 @@ impl Entity {
         let mut decoder = Decoder(self.encoded_update.clone());
         let updates = fields(&self.encoded_update).flatten().filter(|field| field.tag == STOP_TIME_UPDATE);
         updates.map(move |update| decoder.decode(&update))
+    }
+
+    /// Whether some stop update is other than NO_DATA, without decoding any.
+    pub fn has_data_for_a_stop(&self) -> bool {
+        let says_no_data = |field: Field| field.tag == STOP_RELATIONSHIP && field.number() == Some(NO_DATA);
+        contents(&self.encoded_update, STOP_TIME_UPDATE)
+            .any(|update| !fields(update).flatten().any(says_no_data))
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -6,7 +6,7 @@ use super::{Resolution, Resolver, Run};
 use crate::model::text::lossy;
 use crate::model::{RouteRef, Time};
 use crate::realtime::wire::{TripDescriptor, TripUpdate, VehiclePosition, filled};
-use crate::realtime::{Entity, Relationship, Snapshot, StopRelationship, vehicle_id};
+use crate::realtime::{Entity, Relationship, Snapshot, vehicle_id};
 
 /// One trip update or one vehicle position.
 pub struct Mention<'a> {
@@ -74,14 +74,11 @@ impl<'a> Mention<'a> {
         !self.relationship.is_cancelled() && self.relationship != Relationship::Unscheduled
     }
 
-    /// Whether it holds a prediction, a position or a cancellation. Decodes no further than the first.
+    /// Whether it holds a prediction, a position or a cancellation.
     pub fn informs(&self) -> bool {
         let Some(update) = self.update else { return true };
-        let says_something =
-            |stop: crate::realtime::wire::StopTimeUpdate| stop.relationship() != StopRelationship::NoData;
-        self.relationship.is_cancelled()
-            || update.delay.is_some()
-            || self.entity.stop_updates().flatten().any(says_something)
+
+        self.relationship.is_cancelled() || update.delay.is_some() || self.entity.has_data_for_a_stop()
     }
 
     /// Its route as riders know it, from the schedule where possible.

@@ -30,7 +30,7 @@ pub struct Run<'a> {
     pub span: Option<(i64, i64)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunKey {
     /// The position of its schedule among the agency's.
     pub schedule: usize,
@@ -38,6 +38,17 @@ pub struct RunKey {
     pub date: Date,
     /// For a trip with frequencies.
     pub start: Option<i32>,
+}
+
+/// In one write, because every run is hashed several times on every poll.
+impl std::hash::Hash for RunKey {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        let day = i32::from(self.date.year()) * 512
+            + i32::from(self.date.month()) * 32
+            + i32::from(self.date.day());
+        let parts = [self.schedule as u32, self.trip.into(), day as u32, self.start.unwrap_or(-1) as u32];
+        state.write_u128(parts.into_iter().fold(0, |packed, part| packed << 32 | u128::from(part)));
+    }
 }
 
 impl<'a> Run<'a> {

@@ -258,7 +258,10 @@ impl<'a> Replay<'a> {
 /// The time in a file's name: ISO 8601 with `:` or `-`, in UTC unless it says otherwise; or Unix time.
 fn time_in_name(name: &str) -> Option<Time> {
     let iso_at = |start: usize| {
-        let (text, rest) = (name.get(start..start + 19)?, name.get(start + 19..)?);
+        // A dash before the year would be read as its sign.
+        let text =
+            name.get(start..start + 19).filter(|text| text.starts_with(|it: char| it.is_ascii_digit()))?;
+        let rest = name.get(start + 19..)?;
         let civil = jiff::civil::DateTime::strptime(
             "%Y-%m-%dT%H-%M-%S",
             text.replace(':', "-").replacen(['_', ' '], "T", 1),

@@ -87,8 +87,8 @@ enum Check {
     Trip(fn(&Scene, &Audit) -> Fault),
     Update(fn(&Scene, &Audit) -> Fault),
     Position(fn(&Scene, &Audit, &crate::realtime::wire::VehiclePosition) -> Fault),
-    /// Each stop update of each audited trip.
-    Stop(fn(&Audit, &Visit) -> bool),
+    /// Finds the first faulty one among some stop updates of an audited trip. Made with `each_stop!`.
+    Stop(fn(&Audit, &[Visit]) -> Option<usize>),
 }
 
 /// The snapshots that a check is about.

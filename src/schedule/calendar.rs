@@ -178,6 +178,7 @@ pub(super) fn date_cell(column: &'static str, text: &[u8]) -> Result<Date, BadRo
 
 /// `YYYYMMDD`.
 pub fn parse_date(text: &[u8]) -> Option<Date> {
-    let number = whole_number(text).filter(|_| text.len() == 8 && text.iter().all(u8::is_ascii_digit))?;
+    let digits = <&[u8; 8]>::try_from(text).ok().filter(|digits| digits.iter().all(u8::is_ascii_digit))?;
+    let number = digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0'));
     Date::new((number / 10_000) as i16, (number / 100 % 100) as i8, (number % 100) as i8).ok()
 }

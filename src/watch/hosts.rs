@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{Agency, Feed, FeedId, FeedKind, Poll, Time};
 use crate::realtime::header_time;
@@ -35,8 +35,10 @@ pub struct Hosts {
 struct Host {
     feeds: usize,
     /// The feeds that have failed since anything last came from this host, and when the first did.
-    failed: Vec<FeedId>,
+    failed: HashSet<FeedId>,
     failing_since: Time,
+    /// Feeds that were already failing when a neighbour answered, and so say nothing about the network.
+    broken: HashSet<FeedId>,
     /// How far its clock is ahead of ours, and whether it said so itself.
     offset: Option<(i64, bool)>,
     last_header: Option<i64>,
@@ -44,7 +46,7 @@ struct Host {
 
 impl Host {
     fn is_failing(&self) -> bool {
-        self.failed.len() >= self.feeds.clamp(1, 3)
+        self.failed.len() >= self.feeds.saturating_sub(self.broken.len()).clamp(1, 3)
     }
 }
 
@@ -61,7 +63,7 @@ impl Hosts {
 
     /// Sets which hosts there are. Those that remain keep their state.
     pub fn configure(&mut self, agencies: &[Arc<Agency>]) {
-        self.hosts.values_mut().for_each(|host| host.feeds = 0);
+        self.hosts.values_mut().for_each(|host| (host.feeds, host.broken) = Default::default());
         let realtime =
             agencies.iter().flat_map(|agency| &agency.feeds).filter(|it| it.kind != FeedKind::Schedule);
         realtime
@@ -86,11 +88,14 @@ impl Hosts {
                 if host.failed.is_empty() {
                     host.failing_since = poll.at;
                 }
-                if !host.failed.contains(&feed.id) && host.failed.len() < 3 {
-                    host.failed.push(feed.id.clone());
+                if !host.broken.contains(&feed.id) {
+                    host.failed.insert(feed.id.clone());
                 }
             }
-            _ => host.failed.clear(),
+            _ => {
+                host.broken.extend(host.failed.drain());
+                host.broken.remove(&feed.id);
+            }
         }
         self.failing += usize::from(host.is_failing());
 

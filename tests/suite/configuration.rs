@@ -112,6 +112,7 @@ agencies:
 fn a_syntax_error_never_quotes_its_line_or_its_neighbours() {
     for (line, hint) in [
         ("\tx: sesame99", "not tabs"),
+        ("web:\n  password:\u{a0}sesame99", "no-break space"),
         ("web: { password: ${A}sesame99 }", "put quotes"),
         ("web:\n  password:sesame99\n  listen: x", "not valid YAML"),
     ] {

@@ -192,3 +192,26 @@ fn our_clock_and_our_network_go_to_ops_alone() {
     rig.run(20 * MINUTE, |_| rig::down());
     assert_eq!((rig.story(), rig.reports("agency").len()), (vec!["unreachable operator open".into()], 0));
 }
+
+#[test]
+fn a_few_hung_feeds_on_each_of_many_hosts_that_otherwise_answer_are_not_our_network() {
+    let agency = |n| format!("\n  - {{ id: a{n}, trip_updates: 'https://host{}.example/{n}' }}", n % 4);
+    let config = config(&format!(
+        "\n    trip_updates: https://host0.example/tu{}",
+        (1..24).map(agency).collect::<String>()
+    ));
+    let (mut hosts, now) = (Hosts::of(&config.agencies), Time::from_unix(NOW));
+    let mut round = |failing: usize| {
+        let outcome = |position| if position < failing { rig::down() } else { Ok(Default::default()) };
+        let feeds: Vec<_> = config.feeds().enumerate().collect();
+        let seen = feeds
+            .iter()
+            .rev()
+            .map(|(position, (_, feed))| hosts.observe(feed, &Poll::instant(now, outcome(*position))));
+        seen.filter(|around| around.network_down).count()
+    };
+    round(12);
+    round(12);
+    assert_eq!(round(12), 0);
+    assert!(round(24) > 0, "when the rest fail too, it is");
+}

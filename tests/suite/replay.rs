@@ -54,7 +54,7 @@ fn a_folder_of_polls_gives_the_incidents_and_reports_that_would_have_followed() 
 
 #[test]
 fn a_recording_shows_what_another_configuration_would_have_sent() {
-    let (city, server, scratch) = (City::new("C", 1), Server::start(), Scratch::new());
+    let (city, server, scratch) = (City::always_running("C", 4), Server::start(), Scratch::new());
     let (zip, tu) = (server.serve("/gtfs.zip", Reply::ok(city.schedule())), server.live(&city, "x:"));
     let agencies = format!(
         "agencies: [{{ id: town, subscribers: [it@town.example], schedule: '{zip}', trip_updates: {{ url: '{tu}' }} }}]"

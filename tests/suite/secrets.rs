@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn no_secret_reaches_a_log_report_page_recording_or_the_database() {
-    let (server, city) = (Server::start(), City::new("C", 4));
+    let (server, city) = (Server::start(), City::always_running("C", 4));
     server.serve("/gtfs.zip", Reply::ok(city.schedule()));
     let echo = |request: &server::Request| format!("{} {:?}", request.target, request.headers);
     for status in [200, 401, 429, 500] {

@@ -157,7 +157,7 @@ pub static NOT_POSIX_TIME: Rule = Rule {
         "Accepts times up to 2099, not 2033; takes 0 as absent; counts a stop update once, not each of its times.",
     ),
     checks: &[
-        Check::Stop(|_, visit| {
+        each_stop!(|_, visit| {
             visit.update.events().filter_map(|it| it.stated_time()).any(|time| !is_posix(time))
         }),
         Check::Header(|_, header| odd_unit(header.timestamp)),

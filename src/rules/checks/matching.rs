@@ -209,7 +209,7 @@ pub static UNKNOWN_STOP: Rule = Rule {
     needs: &[Need::Stops],
     follows: &["unknown-trip"],
     checks: &[
-        Check::Stop(|_, visit| visit.stop == StopMatch::Unknown),
+        each_stop!(|_, visit| visit.stop == StopMatch::Unknown),
         Check::Position(|scene, _, position| unknown_stop_id(scene, &position.stop_id)),
         Check::Selector(|scene, selector| unknown_stop_id(scene, &selector.stop_id)),
     ],

@@ -223,7 +223,7 @@ pub static UNKNOWN_RELATIONSHIP: Rule = Rule {
                 .filter(|_| trip.relationship == Relationship::Unknown)
                 .map(|it| it.to_string())
         }),
-        Check::Stop(|_, visit| visit.update.relationship() == StopRelationship::Unknown),
+        each_stop!(|_, visit| visit.update.relationship() == StopRelationship::Unknown),
     ],
     ..WARNING
 };

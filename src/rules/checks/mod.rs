@@ -1,5 +1,15 @@
 //! The rules, a file for each family, and the list that registers them.
 
+/// A check of one stop update. The loop is compiled into each, which saves millions of indirect calls.
+macro_rules! each_stop {
+    ($is_faulty:expr $(,)?) => {
+        Check::Stop(|trip, visits| {
+            let is_faulty: fn(&Audit, &Visit) -> bool = $is_faulty;
+            visits.iter().position(|visit| is_faulty(trip, visit))
+        })
+    };
+}
+
 mod alerts;
 mod descriptors;
 mod detours;

@@ -74,8 +74,8 @@ pub static MISSING_FROM_OTHER_FEED: Rule = Rule {
                 Some((run.schedule, scene.schedules().get(run.schedule)?.trip(run.trip).route))
             };
             let positions = || scene.mentions.iter().filter(|mention| mention.position.is_some());
-            let located: HashSet<_> = positions().filter_map(|it| Some(it.run()?.key)).collect();
-            let vehicles: HashSet<_> = positions().filter_map(Mention::vehicle_id).map(fingerprint).collect();
+            let located = scene.set_of(positions().filter_map(|it| Some(it.run()?.key)));
+            let vehicles = scene.set_of(positions().filter_map(Mention::vehicle_id).map(fingerprint));
             let updates = || {
                 scene
                     .news()
@@ -152,7 +152,8 @@ pub static VEHICLE_ON_TWO_TRIPS: Rule = Rule {
     fix: "Release a vehicle from its trip when it takes another.",
     needs: &[Need::Timetable, Need::Fresh],
     checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        let mut first_runs: HashMap<&[u8], &Run> = HashMap::default();
+        let mut first_runs: HashMap<&[u8], &Run> =
+            HashMap::with_capacity_and_hasher(scene.mentions.len(), Default::default());
         let updates = mid_run(scene)
             .filter(|(it, run)| it.update.is_some() && !is_on_rails(it) && run.frequencies().is_empty());
         VEHICLE_ON_TWO_TRIPS.over("trip updates", updates, |(mention, run)| {

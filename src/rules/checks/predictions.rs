@@ -19,7 +19,7 @@ pub static TIMES_GO_BACKWARDS: Rule = Rule {
     differs: Some(
         "Counts a stop once, not up to four times; leaves equal times to `times-equal`; ignores skipped stops.",
     ),
-    checks: &[Check::Stop(|trip, visit| travel_time(trip, visit).is_some_and(|time| time < 0))],
+    checks: &[each_stop!(|trip, visit| travel_time(trip, visit).is_some_and(|time| time < 0))],
     ..ERROR
 };
 
@@ -30,7 +30,7 @@ pub static TIMES_EQUAL: Rule = Rule {
     about: "Best practice asks for rising times, but equal ones follow from schedules that are precise to the minute.",
     fix: "Predict to the second.",
     differs: Some("A warning, not an error."),
-    checks: &[Check::Stop(|trip, visit| travel_time(trip, visit) == Some(0))],
+    checks: &[each_stop!(|trip, visit| travel_time(trip, visit) == Some(0))],
     ..WARNING
 };
 
@@ -40,7 +40,7 @@ pub static DEPARTURE_BEFORE_ARRIVAL: Rule = Rule {
     fault: "the departure is before the arrival",
     about: "Trip planners often discard the whole update.",
     fix: "Never predict a departure earlier than the arrival at the same stop.",
-    checks: &[Check::Stop(|_, visit| {
+    checks: &[each_stop!(|_, visit| {
         let time = |event: &Option<StopTimeEvent>| event.as_ref()?.posix_time();
         time(&visit.update.departure)
             .zip(time(&visit.update.arrival))
@@ -58,7 +58,7 @@ pub static NO_DATA_WITH_PREDICTION: Rule = Rule {
     differs: Some(
         "Counts a stop once, and allows the scheduled times that NEW and REPLACEMENT trips must give.",
     ),
-    checks: &[Check::Stop(|trip, Visit { update, .. }| {
+    checks: &[each_stop!(|trip, Visit { update, .. }| {
         update.relationship() == StopRelationship::NoData
             && update.events().any(|event| event.predicts() || !trip.relationship.defines_stops())
     })],
@@ -72,7 +72,7 @@ pub static STOP_WITHOUT_PREDICTION: Rule = Rule {
     about: "The stop is to be served, but the update predicts nothing. This includes one that only gives occupancy.",
     fix: "Send an arrival or a departure, or mark the stop NO_DATA.",
     differs: Some("Cancelled trips, whose stop updates are ignored, are exempt."),
-    checks: &[Check::Stop(|trip, Visit { update, .. }| {
+    checks: &[each_stop!(|trip, Visit { update, .. }| {
         update.events().next().is_none() && update.is_served() && !trip.relationship.is_cancelled()
     })],
     ..ERROR
@@ -87,7 +87,7 @@ pub static EVENT_WITHOUT_TIME: Rule = Rule {
     differs: Some(
         "Counts a stop once, takes a time of 0 as absent, and leaves NO_DATA stops to `no-data-with-prediction`.",
     ),
-    checks: &[Check::Stop(|_, Visit { update, .. }| {
+    checks: &[each_stop!(|_, Visit { update, .. }| {
         update.events().any(|event| !event.predicts()) && update.is_served()
     })],
     ..ERROR
@@ -101,7 +101,7 @@ pub static DELAY_WITHOUT_SCHEDULED_TIME: Rule = Rule {
     fix: "Send an absolute time, or fill in the times in stop_times.txt.",
     differs: Some("Counts a stop once."),
     needs: &[Need::StopTimes],
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         let only_delay =
             visit.update.events().any(|event| event.stated_time().is_none() && event.delay.is_some());
         only_delay
@@ -117,7 +117,7 @@ pub static DWELL_WITH_ONE_TIME: Rule = Rule {
     about: "The vehicle is scheduled to wait at this stop, so apps must guess the other time.",
     fix: "Send both arrival and departure.",
     needs: &[Need::StopTimes],
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         let is_mid_trip =
             || trip.timetable.zip(visit.call).is_some_and(|(it, call)| call > 0 && call + 1 < it.calls.len());
         let waits = || {

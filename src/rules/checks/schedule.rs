@@ -188,9 +188,9 @@ pub static SCHEDULE_INCOMPLETE: Rule = Rule {
             let absent = |table: &Table| schedule.table(*table).rows + schedule.table(*table).unreadable == 0;
             let required = [Table::Agency, Table::Routes, Table::Stops, Table::StopTimes];
             let mut gaps: Vec<_> =
-                required.into_iter().filter(absent).map(|table| format!("no {table}")).collect();
+                required.into_iter().filter(absent).map(|table| format!("no rows of {table}")).collect();
             if [Table::Calendar, Table::CalendarDates].iter().all(absent) {
-                gaps.push("no calendar.txt or calendar_dates.txt".to_owned());
+                gaps.push("no rows of calendar.txt or calendar_dates.txt".to_owned());
             }
             let untimed = schedule.trip_ids.len() - schedule.trips_with_times();
             if schedule.table(Table::StopTimes).is_whole() && untimed > schedule.trips_with_times() {

@@ -25,7 +25,7 @@ pub static STOP_UNIDENTIFIED: Rule = Rule {
     fault: "there is neither stop_id nor stop_sequence",
     about: "Apps cannot tell which stop the prediction is for.",
     fix: "Send stop_sequence, and preferably stop_id too.",
-    checks: &[Check::Stop(|_, visit| {
+    checks: &[each_stop!(|_, visit| {
         visit.stop == StopMatch::Unnamed && visit.update.stop_sequence.is_none()
     })],
     ..ERROR
@@ -61,7 +61,7 @@ pub static REPEATED_SEQUENCE: Rule = Rule {
     fault: "the update before has the same stop_sequence",
     about: "Apps cannot tell which of the two predictions holds.",
     fix: "Send one update for each stop_sequence, with both arrival and departure in it.",
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         visit.update.stop_sequence.is_some()
             && trip.before(visit).is_some_and(|it| it.update.stop_sequence == visit.update.stop_sequence)
     })],
@@ -75,7 +75,7 @@ pub static REPEATED_STOP: Rule = Rule {
     about: "Riders may see the vehicle arrive twice.",
     fix: "Send one update for the stop, with both arrival and departure in it.",
     differs: Some("Silent where the timetable itself calls at the stop twice in a row."),
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         trip.before(visit).is_some_and(|before| {
             let as_scheduled =
                 [before.stop, visit.stop] == [StopMatch::Scheduled; 2] && before.call != visit.call;
@@ -115,7 +115,7 @@ pub static UNKNOWN_SEQUENCE: Rule = Rule {
         "Goes on to check the trip's later updates. NEW, REPLACEMENT and modified trips are exempt.",
     ),
     needs: &[Need::StopTimes],
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         visit.call.is_none() && visit.update.stop_sequence.is_some() && trip.timetable.is_some()
     })],
     ..ERROR
@@ -131,7 +131,7 @@ pub static STOP_SEQUENCE_MISMATCH: Rule = Rule {
         "Accepts an assigned stop, and another platform of the same station. An unknown stop is only `unknown-stop`.",
     ),
     needs: &[Need::StopTimes],
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         let has_own_stop = || {
             trip.timetable
                 .zip(visit.call)
@@ -148,7 +148,7 @@ pub static STOP_NOT_ON_TRIP: Rule = Rule {
     about: "The stop exists, but is not in this trip's stop times. Apps discard the prediction.",
     fix: "For a changed route, use a REPLACEMENT trip or trip modifications.",
     needs: &[Need::StopTimes],
-    checks: &[Check::Stop(|trip, visit| {
+    checks: &[each_stop!(|trip, visit| {
         visit.stop == StopMatch::Other && visit.update.stop_sequence.is_none() && trip.timetable.is_some()
     })],
     ..ERROR
@@ -162,7 +162,7 @@ pub static STOP_IS_STATION: Rule = Rule {
     fix: "Send the id of the platform: a stop with location_type 0.",
     needs: &[Need::Stops],
     checks: &[
-        Check::Stop(|_, visit| visit.stop == StopMatch::Structure),
+        each_stop!(|_, visit| visit.stop == StopMatch::Structure),
         Check::Position(|scene, _, position| {
             filled(&position.stop_id)
                 .filter(|id| scene.scheduled_stop(id).is_some_and(|it| it.is_structure))

@@ -159,11 +159,21 @@ impl<'a> Scene<'a> {
         self.snapshot.entities.iter().map(|entity| &entity.message)
     }
 
+    /// A set with room for one item from each mention, so that it need not grow.
+    pub(in crate::rules) fn set_of<T: std::hash::Hash + Eq>(
+        &self,
+        items: impl Iterator<Item = T>,
+    ) -> HashSet<T> {
+        let mut set = HashSet::with_capacity_and_hasher(self.mentions.len(), Default::default());
+        set.extend(items);
+        set
+    }
+
     /// How many distinct ids must be in trips.txt.
     pub fn checked_ids(&self) -> usize {
-        *self.checked_ids.get_or_init(|| {
-            self.mentions.iter().filter_map(Mention::checked_id).collect::<HashSet<_>>().len()
-        })
+        *self
+            .checked_ids
+            .get_or_init(|| self.set_of(self.mentions.iter().filter_map(Mention::checked_id)).len())
     }
 
     /// How many entities are of the kind that the feed's key promises.

@@ -196,8 +196,10 @@ impl<'a> Counter<'a> {
             (Check::Stop(check), None) => {
                 let before = tally.count;
                 tally.of += audit.visits.len();
-                for visit in audit.visits.iter().filter(|visit| check(audit, visit)) {
-                    tally.hit("stop updates", || audit.label_visit(visit));
+                let mut rest = audit.visits.as_slice();
+                while let Some(found) = check(audit, rest) {
+                    tally.hit("stop updates", || audit.label_visit(&rest[found]));
+                    rest = &rest[found + 1..];
                 }
                 if let Some(mention) =
                     at_stake.filter(|_| tally.count > before && self.rule.severity == Severity::Critical)

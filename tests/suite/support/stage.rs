@@ -12,7 +12,8 @@ pub struct Stage {
 impl Stage {
     /// `top` takes the place of the [`BRISK`] lines with the same key; `agency` adds to the agency's entry.
     pub fn new(top: &str, agency: &str) -> Self {
-        let stage = Self { scratch: Scratch::new(), server: Server::start(), city: City::new("C", 4) };
+        let stage =
+            Self { scratch: Scratch::new(), server: Server::start(), city: City::always_running("C", 4) };
         stage.server.serve("/gtfs.zip", Reply::ok(stage.city.schedule()));
         stage.mend();
         stage.scratch.write("feeds.yaml", stage.yaml(top, agency));
