@@ -114,7 +114,7 @@ pub fn two_thousand(folder: &Path) -> Result<()> {
     agencies.hang_a_tenth_and_rename_a_tenth()?;
     robot.observe("The rest, as a tenth start to hang and a tenth escalate")?;
     sleep(WINDOW);
-    robot.observe("The rest, as those 400 incidents are reported")?;
+    robot.observe("The rest, as those incidents open and are reported")?;
     robot.dashboard.time_every_page()?;
     row("`status` of that fleet", cost(folder, FEEDWATCH, "status", 3, 0)?);
     Ok(())

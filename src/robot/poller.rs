@@ -271,7 +271,12 @@ impl Poller {
                 "{agency} {kind}: incident {id} closed after {}",
                 span(incident.lasted(Time::now()))
             ),
-            Some(_) => tracing::info!("{agency} {kind}: incident {id} ended; it is no longer watched"),
+            Some(Ending::Reassigned) => {
+                tracing::info!("{agency} {kind}: incident {id} ended; the blame has moved")
+            }
+            Some(Ending::Unwatched) => {
+                tracing::info!("{agency} {kind}: incident {id} ended; it is no longer watched")
+            }
             None if is_new_fault => {
                 let change =
                     if incident.evidence_at == incident.episode_opened_at { "opened" } else { "changed" };
