@@ -13,7 +13,6 @@ use feedwatch::robot::{Backlog, FeedLog, ScheduleCache, Setup, queue_digests, qu
 use feedwatch::schedule::Schedule;
 use feedwatch::store::{IncidentFilter, Store};
 use feedwatch::watch::{Event, Mode, Watch};
-use nix::sys::resource::{UsageWho, getrusage};
 
 const AGENCIES: usize = 4;
 const DAYS: u64 = 45;
@@ -45,6 +44,12 @@ impl Publisher<'_> {
         };
         Poll::instant(now, outcome)
     }
+}
+
+/// Not from getrusage, whose peak a process inherits from its parent.
+fn peak_kibibytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 fn bytes_in(path: &Path) -> u64 {
@@ -106,7 +111,7 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
         }
         if minute == 1439 {
             let sizes = ["schedules", "feedwatch.db"].map(|name| bytes_in(&config.data_dir.join(name)));
-            daily.push((getrusage(UsageWho::RUSAGE_SELF)?.max_rss() as u64, sizes[0], sizes[1]));
+            daily.push((peak_kibibytes(), sizes[0], sizes[1]));
         }
     }
 

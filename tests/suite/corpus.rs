@@ -94,12 +94,16 @@ fn our_index_agrees_with_gtfs_structures_on_the_real_feeds_that_it_can_load() {
         folders("FEEDWATCH_CORPUS").into_iter().filter_map(|case| std::fs::read(case.join("gtfs.zip")).ok());
     let loaded = zips
         .filter_map(|zip| Some((gtfs_structures::Gtfs::from_reader(std::io::Cursor::new(&zip)).ok()?, zip)));
-    assert!(
-        loaded
-            .map(|(theirs, zip)| crate::schedule_files::assert_agrees_with_gtfs_structures(&zip, &theirs))
-            .count()
-            >= 5
-    );
+    let mut compared = 0;
+    for (mut theirs, zip) in loaded {
+        // It counts days in 16 bits, which a calendar that runs for centuries overflows.
+        for week in theirs.calendar.values_mut() {
+            week.end_date = week.end_date.min("2099-12-31".parse().unwrap());
+        }
+        crate::schedule_files::assert_agrees_with_gtfs_structures(&zip, &theirs);
+        compared += 1;
+    }
+    assert!(compared >= 5);
 }
 
 #[test]
