@@ -68,7 +68,10 @@ impl Agency {
             (Some((Fault::ErrorPage, _)), _) => return Ok("<html>Maintenance</html>".into()),
             (Some((Fault::Frozen, since)), _) => message = at(since),
             (Some((Fault::Empty, _)), _) => message.entity.clear(),
-            (Some((Fault::Mismatch, _)), _) => message = message.renamed("avl:", 0.8),
+            // Most of a tiny agency's ids can still be fewer than the minimum on which a verdict may rest.
+            (Some((Fault::Mismatch, _)), _) => {
+                message = message.renamed("avl:", if city.routes < 4 { 1.0 } else { 0.8 })
+            }
             (None, Some(_)) if self.seed.is_multiple_of(3) => return down(),
             (None, Some(seconds)) if self.seed % 3 == 1 && seconds < 5 * HOUR => {
                 message = at(now.unix() - seconds)
