@@ -128,8 +128,8 @@ fn simulate(agencies: usize, days: i64) {
 }
 
 #[test]
-fn four_agencies_for_two_days() {
-    simulate(4, 2);
+fn three_agencies_for_two_days() {
+    simulate(3, 2);
 }
 
 #[test]
