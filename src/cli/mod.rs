@@ -195,8 +195,6 @@ async fn open_store(file: &Path) -> Result<(Config, Store)> {
         "no robot has run with {} yet; start one with `feedwatch run`",
         file.display()
     );
-    let store = Store::open(&config)
-        .await
-        .map_err(|error| anyhow::anyhow!(config.secrets.redact(&format!("{error:#}"))))?;
+    let store = Store::open(&config).await?;
     Ok((config, store))
 }

@@ -119,9 +119,7 @@ impl Robot {
                 folder.display()
             );
         }
-        let store = Store::open(&config)
-            .await
-            .map_err(|error| anyhow::anyhow!(config.secrets.redact(&format!("{error:#}"))))?;
+        let store = Store::open(&config).await?;
         Ok(Arc::new(Self {
             store,
             cache: ScheduleCache::new(folder.join("schedules")),

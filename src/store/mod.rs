@@ -46,8 +46,13 @@ impl Tx {
 const SQLITE_FILE: &str = "feedwatch.db";
 
 impl Store {
-    /// Opens the configured database, creating or upgrading it as needed.
+    /// Opens the configured database, creating or upgrading it as needed. An error holds no secret.
     pub async fn open(config: &Config) -> Result<Self> {
+        let redacted = |error| anyhow::anyhow!(config.secrets.redact(&format!("{error:#}")));
+        Self::connect_and_migrate(config).await.map_err(redacted)
+    }
+
+    async fn connect_and_migrate(config: &Config) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let (pool, file) = match &config.database {
             Some(url) => (
