@@ -23,6 +23,7 @@ mod oracle;
 mod own_failures;
 mod project;
 mod properties;
+mod released_formats;
 mod replay;
 mod reporting;
 mod robot;
