@@ -60,6 +60,10 @@ impl<'a> Run<'a> {
         self.schedule.trip(self.key.trip).route
     }
 
+    pub fn is_on_route(&self, id: &[u8]) -> bool {
+        self.schedule.route_ids.get(id) == Some(self.route())
+    }
+
     pub fn timetable(&self) -> Option<Timetable<'a>> {
         self.schedule.timetable(self.key.trip)
     }
@@ -160,8 +164,7 @@ impl Resolver {
         }
         let Some(id) = descriptor.named_trip() else { return self.resolve_by_start(descriptor, clock) };
         let claim = Claim::of(descriptor);
-        let on_named_route =
-            |run: &Run| filled(&descriptor.route_id) == Some(run.schedule.route_ids.name(run.route()));
+        let on_named_route = |run: &Run| filled(&descriptor.route_id).is_some_and(|id| run.is_on_route(id));
         let candidates =
             self.trips_named(id).map(|(at, trip)| clock.date(&self.schedules[at], at, trip, claim));
         let rank =

@@ -39,15 +39,19 @@ pub struct Pool<T, Ix> {
     ends: Vec<usize>,
     table: HashTable<u32>,
     hasher: foldhash::fast::RandomState,
+    /// Gives a second spelling to look for, when a name is not found.
+    respell: Option<Respell<T>>,
     index: PhantomData<Ix>,
 }
+
+type Respell<T> = fn(&[T]) -> &[T];
 
 pub type Ids<Ix> = Pool<u8, Ix>;
 
 impl<T, Ix> Default for Pool<T, Ix> {
     fn default() -> Self {
         let (items, ends, table, hasher, index) = Default::default();
-        Self { items, ends, table, hasher, index }
+        Self { items, ends, table, hasher, respell: None, index }
     }
 }
 
@@ -70,6 +74,10 @@ impl<T: Copy + Eq + Hash, Ix: From<u32> + Into<u32>> Pool<T, Ix> {
     }
 
     pub fn get(&self, name: &[T]) -> Option<Ix> {
+        self.get_exactly(name).or_else(|| self.get_exactly(self.respell?(name)))
+    }
+
+    fn get_exactly(&self, name: &[T]) -> Option<Ix> {
         let is_it = |&position: &u32| slice(&self.items, &self.ends, position) == name;
         self.table.find(self.hasher.hash_one(name), is_it).map(|&position| position.into())
     }
@@ -79,7 +87,7 @@ impl<T: Copy + Eq + Hash, Ix: From<u32> + Into<u32>> Pool<T, Ix> {
     }
 
     pub(super) fn intern(&mut self, name: &[T]) -> Ix {
-        self.get(name).unwrap_or_else(|| {
+        self.get_exactly(name).unwrap_or_else(|| {
             let position = self.len() as u32;
             self.items.extend_from_slice(name);
             self.ends.push(self.items.len());
@@ -92,5 +100,14 @@ impl<T: Copy + Eq + Hash, Ix: From<u32> + Into<u32>> Pool<T, Ix> {
     pub(super) fn shrink(&mut self) {
         self.items.shrink_to_fit();
         self.ends.shrink_to_fit();
+    }
+}
+
+impl<Ix> Ids<Ix> {
+    /// Ids are stored trimmed. Where the schedule itself pads them, a feed that copies the padding is right.
+    pub(super) fn accept_padding(&mut self, schedule_pads: bool) {
+        if schedule_pads {
+            self.respell = Some(<[u8]>::trim_ascii);
+        }
     }
 }

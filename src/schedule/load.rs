@@ -47,6 +47,10 @@ pub fn load(
     stops.resize(stop_ids.len(), Stop::default());
     trip_ids.shrink();
     stop_ids.shrink();
+    let pads = |table: Table| tables.reports[table as usize].has_padded_ids;
+    route_ids.accept_padding(pads(Table::Routes));
+    stop_ids.accept_padding(pads(Table::Stops));
+    trip_ids.accept_padding(pads(Table::Trips));
     let area =
         Area::around(stops.iter().filter_map(|stop| stop.position).chain(shapes.iter().flatten().copied()));
     let mut schedule = Schedule {

@@ -58,6 +58,10 @@ impl fmt::Display for Table {
 /// How the reading of one table went.
 #[derive(Clone, Debug, Default)]
 pub struct TableReport {
+    /// Whether the file is in the archive, if only as an empty one.
+    pub is_present: bool,
+    /// Whether spaces surround some cell of the first column read, which is the id in a table that has one.
+    pub has_padded_ids: bool,
     pub rows: usize,
     pub unreadable: usize,
     /// The first few unreadable rows, each with file, line and cause.
@@ -155,6 +159,8 @@ impl Tables<'_> {
     ) -> Result<(), LoadError> {
         let Some(inner) = self.archive.read(table)? else { return Ok(()) };
         let report = &mut self.reports[table as usize];
+        report.is_present = true;
+        let has_ids = matches!(table, Table::Routes | Table::Stops | Table::Trips);
         let input = Metered { inner, in_row: 0, progress: self.progress };
         let mut reader = csv_builder().from_reader(input);
         let mut record = ByteRecord::new();
@@ -200,6 +206,7 @@ impl Tables<'_> {
                     Ok(()) => {}
                 }
                 report.rows += 1;
+                report.has_padded_ids |= has_ids && layout.pads_first_cell(record);
             };
             match memchr::memchr(b'\n', record.as_slice()).and_then(|_| layout.swallowed_rows(&record)) {
                 None => row(&record, last_line.max(line_before), report),
@@ -275,6 +282,11 @@ impl<const N: usize> Layout<N> {
             };
         }
         cells
+    }
+
+    fn pads_first_cell(&self, record: &ByteRecord) -> bool {
+        let cell = self.positions.first().and_then(|position| record.get(*position)).unwrap_or_default();
+        cell.trim_ascii().len() < cell.len()
     }
 
     fn overflows(&self, record: &ByteRecord) -> bool {

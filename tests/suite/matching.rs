@@ -258,3 +258,12 @@ fn trips_txt_alone_is_enough_to_match_ids() {
     assert_eq!((rig.counts(TripUpdates), rig.coverage()), ((4, 3), None));
     assert_eq!(rig.rules_from(Severity::Error), ["schedule-incomplete", "unknown-trip"]);
 }
+
+#[test]
+fn spaces_round_an_id_match_only_where_the_schedule_has_them_too() {
+    let padded = |id: &str| format!(" {id}  ");
+    let rig = Rig::new(&Gtfs::town().renamed(padded)).updates(updates_named(padded));
+    assert_eq!((rig.counts(TripUpdates), rig.coverage()), ((20, 0), Some((20, 20))));
+    let rig = Rig::town().updates(updates_named(padded));
+    assert_eq!(rig.finding("unknown-trip").unwrap().cause, Some(Cause::IdFormat));
+}

@@ -34,9 +34,11 @@ pub(super) fn other_route(scene: &Scene, trip: Option<&[u8]>, stated: Option<&[u
     let mut scheduled = None;
     for (at, trip) in scene.resolver.trips_named(trip?) {
         let schedule = &scene.schedules()[at];
-        scheduled = Some(schedule.route_ids.name(schedule.trip(trip).route))
-            .filter(|it| *it != stated && !it.is_empty());
-        scheduled?;
+        let route = schedule.trip(trip).route;
+        if schedule.route_ids.get(stated) == Some(route) || schedule.route_ids.name(route).is_empty() {
+            return None;
+        }
+        scheduled = Some(schedule.route_ids.name(route));
     }
     let scheduled = scheduled.filter(|_| scene.knows_route(stated))?;
     Some(format!("route_id {}, scheduled on {}", lossy(stated), lossy(scheduled)))
@@ -56,7 +58,7 @@ pub static ROUTE_MISMATCH: Rule = Rule {
     checks: &[
         Check::Trip(|scene, trip| {
             let run = trip.resolution.trip()?;
-            let agrees = filled(&trip.descriptor.route_id)? == run.schedule.route_ids.name(run.route());
+            let agrees = run.is_on_route(filled(&trip.descriptor.route_id)?);
             if agrees { None } else { route_mismatch(scene, trip.descriptor) }
         }),
         Check::Selector(|scene, selector| route_mismatch(scene, selector.trip.as_ref()?)),
