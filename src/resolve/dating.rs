@@ -76,7 +76,8 @@ impl Clock {
             });
         let on = |date: Date, dated_a_day_late: bool| {
             let origin =
-                days.iter().find(|day| day.0 == date).map_or_else(|| schedule.origin(date), |day| day.1);
+                days.iter().find(|day| day.0 == date).map_or_else(|| schedule.origin(date), |day| day.1)
+                    + i64::from(schedule.zone_shift(trip, date));
             let span = times.map(|(start, end)| (origin + i64::from(start), origin + i64::from(end)));
             Run { schedule, key: RunKey { schedule: at, trip, date, start }, dated_a_day_late, span }
         };

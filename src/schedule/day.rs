@@ -4,12 +4,19 @@ use std::sync::{Arc, PoisonError};
 
 use jiff::Span;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 use super::{RouteIx, Schedule, TripIx};
 use crate::model::Time;
 
 pub fn add_days(date: Date, days: i64) -> Date {
     Span::new().try_days(days).map_or(date, |span| date.saturating_add(span))
+}
+
+/// Noon minus twelve hours, which is not midnight on the days that clocks change.
+fn origin_in(zone: &TimeZone, date: Date) -> i64 {
+    let noon = zone.to_timestamp(date.at(12, 0, 0, 0));
+    noon.map_or(i64::MAX / 2, |noon| noon.as_second() - 12 * 3600)
 }
 
 /// One run, with its times in seconds from the start of its service day.
@@ -61,10 +68,14 @@ impl Cache {
 }
 
 impl Schedule {
-    /// Noon minus twelve hours, which is not midnight on the days that clocks change.
     pub fn origin(&self, date: Date) -> i64 {
-        let noon = self.zone_or_utc().to_timestamp(date.at(12, 0, 0, 0));
-        noon.map_or(i64::MAX / 2, |noon| noon.as_second() - 12 * 3600)
+        origin_in(self.zone_or_utc(), date)
+    }
+
+    /// How much later than [`Self::origin`] a trip's own day begins, in its agency's zone.
+    pub fn zone_shift(&self, trip: TripIx, date: Date) -> i32 {
+        let Some(zone) = self.route(self.trip(trip).route).other_zone else { return 0 };
+        i32::try_from(origin_in(&self.other_zones[zone], date) - self.origin(date)).unwrap_or(0)
     }
 
     pub fn today(&self, now: Time) -> Date {
@@ -75,7 +86,7 @@ impl Schedule {
     pub fn days_at(&self, now: Time) -> Vec<Arc<ServiceDay>> {
         let today = self.today(now);
         // On the night that clocks go forward, tomorrow's times count from 23:00.
-        let latest = i64::from(self.origin(add_days(today, 1)) <= now.unix());
+        let latest = i64::from(self.origin(add_days(today, 1)) <= now.unix() || !self.other_zones.is_empty());
         let mut cache = self.days.lock().unwrap_or_else(PoisonError::into_inner);
         let dates = (-cache.reach..=latest).rev().map(|offset| add_days(today, offset));
         let day = |date| match cache.days.iter().find(|day| day.date == date) {
@@ -92,7 +103,12 @@ impl Schedule {
         for (trip, details) in self.trips() {
             let Some(service) = details.service else { continue };
             if *verdicts.entry(service).or_insert_with(|| self.calendar.runs_on(service, date)) {
-                runs.extend(self.runs_of(trip));
+                let shift = self.zone_shift(trip, date);
+                runs.extend(self.runs_of(trip).map(|run| DayRun {
+                    start: run.start + shift,
+                    end: run.end + shift,
+                    ..run
+                }));
             }
         }
         runs.sort_unstable_by_key(|run| run.start);

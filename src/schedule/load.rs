@@ -32,9 +32,9 @@ pub fn load(
         .collect();
     let mut tables = Tables { archive, progress, reports: Default::default() };
 
-    let (agency_ids, own_zone) = read_agencies(&mut tables)?;
+    let agencies = read_agencies(&mut tables)?;
     let (label, declared_start) = read_feed_info(&mut tables)?;
-    let (mut route_ids, mut routes) = read_routes(&mut tables)?;
+    let (mut route_ids, mut routes) = read_routes(&mut tables, &agencies)?;
     let TripTable { mut trip_ids, trips, service_ids, mut shape_ids } =
         read_trips(&mut tables, &mut route_ids, &mut notes)?;
     let (mut stop_ids, mut stops) = read_stops(&mut tables)?;
@@ -57,8 +57,9 @@ pub fn load(
         hash,
         label,
         declared_start,
-        zone: own_zone.or_else(|| zone.cloned()),
-        agency_ids,
+        zone: agencies.zones.first().or(zone).cloned(),
+        other_zones: agencies.zones.into_iter().skip(1).collect(),
+        agency_ids: agencies.ids,
         route_ids,
         stop_ids,
         trip_ids,
@@ -80,22 +81,34 @@ pub fn load(
     let latest =
         schedule.trips().flat_map(|(trip, _)| schedule.runs_of(trip)).map(|run| run.end).max().unwrap_or(0);
     // The extra hour is for the days that clocks change.
-    schedule.days = Mutex::new(super::day::Cache::reaching(i64::from(latest + 3600) / 86_400));
+    let reach = i64::from(latest + 3600) / 86_400 + i64::from(!schedule.other_zones.is_empty());
+    schedule.days = Mutex::new(super::day::Cache::reaching(reach));
     Ok(schedule)
 }
 
-fn read_agencies(tables: &mut Tables) -> Result<(Ids<u32>, Option<TimeZone>), LoadError> {
-    let (mut ids, mut zone) = (Ids::default(), None);
+#[derive(Default)]
+struct AgencyTable {
+    ids: Ids<u32>,
+    /// Distinct, in order of appearance.
+    zones: Vec<TimeZone>,
+    /// For each id, the position of its zone.
+    zone_of: foldhash::HashMap<u32, usize>,
+}
+
+fn read_agencies(tables: &mut Tables) -> Result<AgencyTable, LoadError> {
+    let mut table = AgencyTable::default();
     tables.read(Table::Agency, ["agency_timezone", "agency_id"], 1, |[name, id]| {
-        if !id.is_empty() {
-            ids.intern(id);
-        }
-        let found = TimeZone::get(&lossy(name))
+        let agency = (!id.is_empty()).then(|| table.ids.intern(id));
+        let zone = TimeZone::get(&lossy(name))
             .map_err(|_| BadRow::malformed("agency_timezone", name, "a zone such as America/Toronto"))?;
-        zone.get_or_insert(found);
+        let position = table.zones.iter().position(|known| *known == zone).unwrap_or_else(|| {
+            table.zones.push(zone);
+            table.zones.len() - 1
+        });
+        table.zone_of.extend(agency.map(|agency| (agency, position)));
         Ok(())
     })?;
-    Ok((ids, zone))
+    Ok(table)
 }
 
 fn read_feed_info(tables: &mut Tables) -> Result<(Option<String>, Option<Date>), LoadError> {
@@ -112,15 +125,19 @@ fn read_feed_info(tables: &mut Tables) -> Result<(Option<String>, Option<Date>),
     Ok((label, start))
 }
 
-fn read_routes(tables: &mut Tables) -> Result<(Ids<RouteIx>, Vec<Route>), LoadError> {
+fn read_routes(tables: &mut Tables, agencies: &AgencyTable) -> Result<(Ids<RouteIx>, Vec<Route>), LoadError> {
     let (mut ids, mut routes) = (Ids::<RouteIx>::default(), Vec::new());
-    let columns = ["route_id", "route_short_name", "route_long_name", "route_type"];
-    tables.read(Table::Routes, columns, 1, |[id, short_name, long_name, route_type]| {
+    let columns = ["route_id", "route_short_name", "route_long_name", "route_type", "agency_id"];
+    tables.read(Table::Routes, columns, 1, |[id, short_name, long_name, route_type, agency]| {
         if ids.intern(required("route_id", id)?).index() == routes.len() {
-            let name =
-                printable(&lossy(if short_name.is_empty() { long_name } else { short_name }), 60).into();
-            routes
-                .push(Route { name, route_type: whole_number(route_type).and_then(|it| it.try_into().ok()) });
+            let agency = agencies.ids.get(agency);
+            routes.push(Route {
+                name: printable(&lossy(if short_name.is_empty() { long_name } else { short_name }), 60)
+                    .into(),
+                route_type: whole_number(route_type).and_then(|it| it.try_into().ok()),
+                agency,
+                other_zone: agency.and_then(|agency| agencies.zone_of.get(&agency)?.checked_sub(1)),
+            });
         }
         Ok(())
     })?;

@@ -35,7 +35,10 @@ pub struct Schedule {
     pub label: Option<String>,
     /// `feed_start_date`.
     pub declared_start: Option<Date>,
+    /// That of the first agency.
     pub zone: Option<TimeZone>,
+    /// The specification allows one zone, but some datasets give each agency its own.
+    other_zones: Vec<TimeZone>,
     pub agency_ids: Ids<u32>,
     pub route_ids: Ids<RouteIx>,
     pub stop_ids: Ids<StopIx>,
@@ -63,6 +66,10 @@ pub struct Schedule {
 pub struct Route {
     pub name: Box<str>,
     pub route_type: Option<u16>,
+    /// Absent where routes.txt does not say, as it need not with one agency.
+    pub agency: Option<u32>,
+    /// Its place in `other_zones`, unless it keeps the schedule's own.
+    other_zone: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -267,3 +267,17 @@ fn spaces_round_an_id_match_only_where_the_schedule_has_them_too() {
     let rig = Rig::town().updates(updates_named(padded));
     assert_eq!(rig.finding("unknown-trip").unwrap().cause, Some(Cause::IdFormat));
 }
+
+#[test]
+fn each_agency_of_a_dataset_runs_in_its_own_time_zone() {
+    let gtfs = Gtfs::town()
+        .plus("agency.txt", "east,Asia/Tokyo\n")
+        .with("routes.txt", "route_id,agency_id\nA,town\nB,east\n");
+    let tokyo_morning = "2027-01-07T08:35+09:00".parse::<Time>().unwrap().unix();
+    let line = |route: &str, now| {
+        let updates = (0..10).map(|number| update(&format!("{route}{number}")).at(now));
+        Rig::at(now, &gtfs).updates(updates).coverage()
+    };
+    assert_eq!([line("a", NOW), line("b", tokyo_morning)], [Some((10, 10)); 2]);
+    assert_eq!(line("b", NOW), Some((10, 0)));
+}
