@@ -144,6 +144,11 @@ impl Schedule {
         self.timetables.get(trip)
     }
 
+    /// Flex, or no stop with regular pickup: nobody waits for it without having booked.
+    pub fn runs_on_booking(&self, trip: TripIx) -> bool {
+        self.timetables.runs_on_booking(trip)
+    }
+
     pub fn frequencies(&self, trip: TripIx) -> &[Frequency] {
         let from = self.frequencies.partition_point(|frequency| frequency.trip < trip);
         let length = self.frequencies[from..].partition_point(|frequency| frequency.trip == trip);

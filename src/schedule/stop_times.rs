@@ -74,6 +74,8 @@ pub(super) struct Timetables {
     pattern_loops: Vec<bool>,
     timings: Pool<[i32; 2], u32>,
     timed_trips: usize,
+    /// For each trip, whether it has stop times and none is a regular pickup at a stop.
+    on_booking: Vec<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +100,11 @@ impl Timetables {
         })
     }
 
+    pub fn runs_on_booking(&self, trip: TripIx) -> bool {
+        self.on_booking.get(trip.index()).is_some_and(|on_booking| *on_booking)
+    }
+
+    /// Flex trips are counted too: they have windows in place of times.
     pub fn timed_trips(&self) -> usize {
         self.timed_trips
     }
@@ -153,35 +160,44 @@ pub(super) fn read(
     let (mut group, mut strays, mut usual_stops) = (Vec::<Row>::new(), Vec::new(), Vec::new());
     let mut damaged = vec![false; trip_ids.len()];
     let mut previous: Option<(TripIx, &[u8])> = None;
-    let columns = ["trip_id", "stop_sequence", "stop_id", "arrival_time", "departure_time"];
-    tables.read(Table::StopTimes, columns, 2, |[trip_id, sequence, stop_id, arrival, departure]| {
-        let trip = match previous {
-            Some((trip, id)) if id == trip_id => trip,
-            // Rows of a trip that trips.txt lacks are of no use to any rule.
-            _ => match trip_ids.get(required("trip_id", trip_id)?) {
-                Some(trip) => previous.insert((trip, trip_ids.name(trip))).0,
-                None => return Ok(()),
-            },
-        };
-        let (sequence, times) =
-            parse_row(sequence, arrival, departure).inspect_err(|_| damaged[trip.index()] = true)?;
-        if group.first().is_some_and(|first| first.trip != trip) {
-            usual_stops.clear();
-            usual_stops.extend(group.iter().map(|row| row.call.stop));
-            timetables.insert(&mut group);
-        }
-        // Most trips call where the one before did, and comparing an id is quicker than looking it up.
-        let usual =
-            usual_stops.get(group.len()).copied().flatten().filter(|it| stop_ids.name(*it) == stop_id);
-        let stop = usual.or_else(|| (!stop_id.is_empty()).then(|| stop_ids.intern(stop_id)));
-        let is_stray = group.is_empty() && timetables.entries[trip.index()].is_some();
-        if is_stray { &mut strays } else { &mut group }.push(Row {
-            trip,
-            call: Call { stop, sequence },
-            times,
-        });
-        Ok(())
-    })?;
+    let mut has_regular_pickup = vec![false; trip_ids.len()];
+    let columns = ["trip_id", "stop_sequence", "stop_id", "arrival_time", "departure_time", "pickup_type"];
+    tables.read(
+        Table::StopTimes,
+        columns,
+        2,
+        |[trip_id, sequence, stop_id, arrival, departure, pickup]| {
+            let trip = match previous {
+                Some((trip, id)) if id == trip_id => trip,
+                // Rows of a trip that trips.txt lacks are of no use to any rule.
+                _ => match trip_ids.get(required("trip_id", trip_id)?) {
+                    Some(trip) => previous.insert((trip, trip_ids.name(trip))).0,
+                    None => return Ok(()),
+                },
+            };
+            let (sequence, times) =
+                parse_row(sequence, arrival, departure).inspect_err(|_| damaged[trip.index()] = true)?;
+            let is_regular = &mut has_regular_pickup[trip.index()];
+            *is_regular =
+                *is_regular || (!stop_id.is_empty() && !matches!(whole_number(pickup), Some(1..=3)));
+            if group.first().is_some_and(|first| first.trip != trip) {
+                usual_stops.clear();
+                usual_stops.extend(group.iter().map(|row| row.call.stop));
+                timetables.insert(&mut group);
+            }
+            // Most trips call where the one before did, and comparing an id is quicker than looking it up.
+            let usual =
+                usual_stops.get(group.len()).copied().flatten().filter(|it| stop_ids.name(*it) == stop_id);
+            let stop = usual.or_else(|| (!stop_id.is_empty()).then(|| stop_ids.intern(stop_id)));
+            let is_stray = group.is_empty() && timetables.entries[trip.index()].is_some();
+            if is_stray { &mut strays } else { &mut group }.push(Row {
+                trip,
+                call: Call { stop, sequence },
+                times,
+            });
+            Ok(())
+        },
+    )?;
     timetables.insert(&mut group);
     if !strays.is_empty() {
         timetables = timetables.merged(strays);
@@ -189,7 +205,11 @@ pub(super) fn read(
     for (entry, _) in timetables.entries.iter_mut().zip(damaged).filter(|(_, damaged)| *damaged) {
         *entry = None;
     }
-    timetables.timed_trips = timetables.entries.iter().flatten().filter(|entry| entry.end != NO_TIME).count();
+    let trips = || timetables.entries.iter().zip(&has_regular_pickup);
+    timetables.on_booking = trips().map(|(entry, is_regular)| entry.is_some() && !is_regular).collect();
+    timetables.timed_trips = trips()
+        .filter(|(entry, is_regular)| entry.is_some_and(|it| it.end != NO_TIME || !**is_regular))
+        .count();
     timetables.patterns.shrink();
     timetables.timings.shrink();
     Ok(timetables)

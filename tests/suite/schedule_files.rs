@@ -350,3 +350,20 @@ fn our_index_agrees_with_gtfs_structures() {
         );
     }
 }
+
+#[test]
+fn trips_that_run_on_booking_are_known_and_flex_trips_need_neither_times_nor_stops() {
+    let schedule = Gtfs::town().on_booking(|trip| trip == "b3").load();
+    let booked = schedule.trip_ids.iter().filter(|(trip, _)| schedule.runs_on_booking(*trip));
+    assert_eq!(booked.map(|(_, id)| id).collect::<Vec<_>>(), [b"b3"]);
+
+    let flex = Gtfs::town()
+        .without("stops.txt")
+        .with("trips.txt", "route_id,service_id,trip_id\nA,daily,dial\n")
+        .with(
+            "stop_times.txt",
+            "trip_id,stop_sequence,location_id,pickup_type\ndial,1,area,2\ndial,2,area,1\n",
+        );
+    assert_eq!(flex.load().timetable_gap(), None);
+    Rig::new(&flex).updates([]).assert_no_errors();
+}

@@ -187,8 +187,11 @@ pub static SCHEDULE_INCOMPLETE: Rule = Rule {
             // A file that is there but unreadable is the next rule's business.
             let absent = |table: &Table| schedule.table(*table).rows + schedule.table(*table).unreadable == 0;
             let required = [Table::Agency, Table::Routes, Table::Stops, Table::StopTimes];
-            let mut gaps: Vec<_> =
-                required.into_iter().filter(absent).map(|table| format!("no rows of {table}")).collect();
+            // Flex trips serve areas.
+            let needs_stops = || schedule.trips().any(|(trip, _)| !schedule.runs_on_booking(trip));
+            let lacking =
+                required.into_iter().filter(absent).filter(|table| *table != Table::Stops || needs_stops());
+            let mut gaps: Vec<_> = lacking.map(|table| format!("no rows of {table}")).collect();
             if [Table::Calendar, Table::CalendarDates].iter().all(absent) {
                 gaps.push("no rows of calendar.txt or calendar_dates.txt".to_owned());
             }

@@ -56,6 +56,15 @@ impl Gtfs {
         self.trip("loose", "R", "daily", 0).trip("exact", "R", "daily", 0).with("frequencies.txt", rows)
     }
 
+    /// Gives the trips that are chosen a `pickup_type` of 2, "phone the agency", at every stop.
+    pub fn on_booking(self, is_chosen: impl Fn(&str) -> bool) -> Self {
+        let with_pickup = |row: &str| match row.split(',').next().unwrap() {
+            "trip_id" => format!("{row},pickup_type\n"),
+            trip => format!("{row},{}\n", if is_chosen(trip) { 2 } else { 0 }),
+        };
+        self.edit("stop_times.txt", |table| table.lines().map(with_pickup).collect())
+    }
+
     pub fn with(mut self, name: &str, content: impl AsRef<[u8]>) -> Self {
         self.0.insert(name.to_owned(), content.as_ref().to_vec());
         self
