@@ -143,9 +143,16 @@ impl Schedule {
         starts.iter().enumerate().map(under_way).max().unwrap_or(0)
     }
 
+    /// The dates that it speaks for. Where feed_info.txt reaches beyond the calendar, the specification
+    /// takes that to say that there is no service on the days between.
+    pub fn dates(&self) -> Option<(Date, Date)> {
+        let (first, last) = self.calendar.span().filter(|_| self.has_calendar())?;
+        Some((first.min(self.declared_start.unwrap_or(first)), last.max(self.declared_end.unwrap_or(last))))
+    }
+
     /// Whether the schedule speaks for `now`. Without a calendar, nothing says that it does not.
     pub fn covers(&self, now: Time) -> bool {
-        let Some((first, last)) = self.calendar.span().filter(|_| self.has_calendar()) else { return true };
+        let Some((first, last)) = self.dates() else { return true };
         let today = self.today(now);
         // Without a time zone the local date could be a day either way.
         let slack = i64::from(self.zone.is_none());

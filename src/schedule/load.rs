@@ -33,7 +33,7 @@ pub fn load(
     let mut tables = Tables { archive, progress, reports: Default::default() };
 
     let agencies = read_agencies(&mut tables)?;
-    let (label, declared_start) = read_feed_info(&mut tables)?;
+    let FeedInfo { label, declared_start, declared_end } = read_feed_info(&mut tables)?;
     let (mut route_ids, mut routes) = read_routes(&mut tables, &agencies)?;
     let TripTable { mut trip_ids, trips, service_ids, mut shape_ids } =
         read_trips(&mut tables, &mut route_ids, &mut notes)?;
@@ -57,6 +57,7 @@ pub fn load(
         hash,
         label,
         declared_start,
+        declared_end,
         zone: agencies.zones.first().or(zone).cloned(),
         other_zones: agencies.zones.into_iter().skip(1).collect(),
         agency_ids: agencies.ids,
@@ -111,18 +112,29 @@ fn read_agencies(tables: &mut Tables) -> Result<AgencyTable, LoadError> {
     Ok(table)
 }
 
-fn read_feed_info(tables: &mut Tables) -> Result<(Option<String>, Option<Date>), LoadError> {
-    let (mut label, mut start) = (None, None);
-    tables.read(Table::FeedInfo, ["feed_version", "feed_start_date"], 0, |[version, date]| {
+#[derive(Default)]
+struct FeedInfo {
+    label: Option<String>,
+    declared_start: Option<Date>,
+    declared_end: Option<Date>,
+}
+
+fn read_feed_info(tables: &mut Tables) -> Result<FeedInfo, LoadError> {
+    let mut info = FeedInfo::default();
+    let columns = ["feed_version", "feed_start_date", "feed_end_date"];
+    tables.read(Table::FeedInfo, columns, 0, |[version, start, end]| {
         if !version.is_empty() {
-            label = Some(printable(&lossy(version), 80));
+            info.label = Some(printable(&lossy(version), 80));
         }
-        if !date.is_empty() {
-            start = Some(date_cell("feed_start_date", date)?);
+        if !start.is_empty() {
+            info.declared_start = Some(date_cell("feed_start_date", start)?);
+        }
+        if !end.is_empty() {
+            info.declared_end = Some(date_cell("feed_end_date", end)?);
         }
         Ok(())
     })?;
-    Ok((label, start))
+    Ok(info)
 }
 
 fn read_routes(tables: &mut Tables, agencies: &AgencyTable) -> Result<(Ids<RouteIx>, Vec<Route>), LoadError> {

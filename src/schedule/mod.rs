@@ -35,6 +35,8 @@ pub struct Schedule {
     pub label: Option<String>,
     /// `feed_start_date`.
     pub declared_start: Option<Date>,
+    /// `feed_end_date`.
+    pub declared_end: Option<Date>,
     /// That of the first agency.
     pub zone: Option<TimeZone>,
     /// The specification allows one zone, but some datasets give each agency its own.

@@ -174,3 +174,17 @@ fn few_versions_are_kept_and_daily_exports_of_the_same_trips_do_not_push_the_pre
     let versions = rig.watch.memory(0).versions;
     assert_eq!((versions.len(), &versions[2].hash), (4, &edition(7).load().hash));
 }
+
+#[test]
+fn feed_info_that_reaches_beyond_the_calendar_means_no_service_but_does_not_excuse_live_trips() {
+    let declared = "feed_start_date,feed_end_date\n20260101,20271231\n";
+    for (first, last, rule) in
+        [("20260601", "20260930", "schedule-expired"), ("20270601", "20270930", "schedule-not-started")]
+    {
+        let summer = Gtfs::town().dated(first, last);
+        assert_eq!(Rig::new(&summer).updates([]).critical(), [rule]);
+        let summer = summer.with("feed_info.txt", declared);
+        Rig::new(&summer).updates([]).assert_no_errors();
+        assert_eq!(Rig::new(&summer).updates(all_updates()).critical(), ["trip-not-running"]);
+    }
+}

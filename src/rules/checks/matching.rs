@@ -164,8 +164,10 @@ pub static TRIP_NOT_RUNNING: Rule = Rule {
         if !scene.schedules().iter().any(|schedule| schedule.has_calendar()) {
             return Verdict::Skipped("the schedule's calendar is missing or partly unreadable");
         }
-        let is_spoken_for =
-            |run: &Run| run.schedule.calendar.span().is_some_and(|(_, last)| run.key.date <= last);
+        let is_spoken_for = |run: &Run| {
+            run.schedule.covers(scene.now())
+                && run.schedule.dates().is_some_and(|(_, last)| run.key.date <= last)
+        };
         let idle = distinct(scene, |it| {
             matches!(&it.resolution, Resolution::NotRunning(run) if is_spoken_for(run))
                 && !it.relationship.is_cancelled()

@@ -99,7 +99,7 @@ pub static SCHEDULE_EXPIRED: Rule = Rule {
     name: "schedule-expired",
     fault: "the schedule has run out",
     about: "The calendar ended before today, and no stored version covers today. Apps show no trips at all. Ids are \
-            still counted, but this is the root cause.",
+            still counted, but this is the root cause. A feed_end_date that lies ahead means a break in service instead.",
     fix: "Publish the current schedule.",
     checks: &[Check::Schedule(|scene| {
         of_dates(scene, |schedule, today, (_, last)| {
@@ -136,7 +136,9 @@ pub static SCHEDULE_EXPIRING: Rule = Rule {
         of_dates(scene, |_, today, (_, own_last)| {
             let last = scene.last_day.unwrap_or(own_last);
             let finding = || SCHEDULE_EXPIRING.finding(format!("the schedule's last day is {last}"));
-            (last < add_days(today, 7)).then(|| Finding { examples: vec![last.to_string()], ..finding() })
+            (today..add_days(today, 7))
+                .contains(&last)
+                .then(|| Finding { examples: vec![last.to_string()], ..finding() })
         })
     })],
     ..WARNING
