@@ -54,7 +54,16 @@ impl Calendar {
         self.services.iter().filter(|service| service.runs_on(date)).map(|service| service.trips).sum()
     }
 
-    /// The first and last dates that the schedule speaks for.
+    /// How many trips have a service with no day at all.
+    pub fn trips_without_days(&self) -> usize {
+        let has_days = |service: &Service| {
+            service.weeks.iter().any(|week| week.days.contains(&true) && week.first <= week.last)
+                || service.exceptions.iter().any(|(_, adds)| *adds)
+        };
+        self.services.iter().filter(|service| !has_days(service)).map(|service| service.trips).sum()
+    }
+
+    /// The first and last dates with service.
     pub fn span(&self) -> Option<(Date, Date)> {
         self.span
     }

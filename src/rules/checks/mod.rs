@@ -68,6 +68,7 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
         "The schedule",
         &[
             &schedule::SCHEDULE_UNAVAILABLE,
+            &schedule::SCHEDULE_WITHOUT_SERVICE,
             &schedule::SCHEDULE_EXPIRED,
             &schedule::SCHEDULE_NOT_STARTED,
             &schedule::SCHEDULE_EXPIRING,

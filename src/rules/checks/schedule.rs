@@ -101,6 +101,7 @@ pub static SCHEDULE_EXPIRED: Rule = Rule {
     about: "The calendar ended before today, and no stored version covers today. Apps show no trips at all. Ids are \
             still counted, but this is the root cause. A feed_end_date that lies ahead means a break in service instead.",
     fix: "Publish the current schedule.",
+    follows: &["schedule-without-service"],
     checks: &[Check::Schedule(|scene| {
         of_dates(scene, |schedule, today, (_, last)| {
             let finding = || SCHEDULE_EXPIRED.finding(format!("the schedule's last day was {last}"));
@@ -116,11 +117,37 @@ pub static SCHEDULE_NOT_STARTED: Rule = Rule {
     fault: "the schedule only starts later",
     about: "The calendar begins after today, and no stored version covers today. Apps show no trips until then.",
     fix: "Publish one dataset that holds both the current and the coming service.",
+    follows: &["schedule-without-service"],
     checks: &[Check::Schedule(|scene| {
         of_dates(scene, |schedule, today, (first, _)| {
             let finding = || SCHEDULE_NOT_STARTED.finding(format!("the schedule's first day is {first}"));
             (today < first && !schedule.covers(scene.now))
                 .then(|| Finding { examples: vec![first.to_string()], ..finding() })
+        })
+    })],
+    ..CRITICAL
+};
+
+pub static SCHEDULE_WITHOUT_SERVICE: Rule = Rule {
+    name: "schedule-without-service",
+    fault: "the calendar has no day for the trip to run on",
+    about: "A calendar file is there, but no trip runs on any day; or calendar.txt has no rows, most trips have no day, \
+            and nothing runs in the coming week. A failed export leaves it so. Apps show no trips at all.",
+    fix: "Export the schedule again, with its calendar.",
+    checks: &[Check::Schedule(|scene| {
+        of_loaded(scene, |schedule| {
+            let [weekly, dated] = [Table::Calendar, Table::CalendarDates].map(|table| schedule.table(table));
+            if !(weekly.is_present || dated.is_present) || weekly.unreadable + dated.unreadable > 0 {
+                return None;
+            }
+            let (idle, all) = (schedule.calendar.trips_without_days(), schedule.trip_ids.len());
+            let today = schedule.today(scene.now);
+            let has_lost_its_weeks = weekly.is_present
+                && weekly.rows == 0
+                && idle * 2 > all
+                && (0..7).all(|days| schedule.calendar.trips_on(add_days(today, days)) == 0);
+            (idle == all || has_lost_its_weeks)
+                .then(|| SCHEDULE_WITHOUT_SERVICE.counted(idle, all, "trips", []))
         })
     })],
     ..CRITICAL
@@ -184,6 +211,7 @@ pub static SCHEDULE_INCOMPLETE: Rule = Rule {
     about: "A required file is missing or empty, or most trips have no stop times. Trip ids are still matched; the \
             rules that need the rest are skipped.",
     fix: "Export the whole dataset.",
+    follows: &["schedule-without-service"],
     checks: &[Check::Schedule(|scene| {
         of_loaded(scene, |schedule| {
             // A file that is there but unreadable is the next rule's business.

@@ -50,6 +50,11 @@ fn dated(first: &str, last: &str) -> Rig {
     Rig::new(&Gtfs::town().dated(first, last))
 }
 
+/// calendar.txt has lost its rows.
+fn emptied(calendar_dates: &str) -> Rig {
+    Rig::new(&Gtfs::town().with("calendar.txt", "").with("calendar_dates.txt", calendar_dates))
+}
+
 fn followed_by(next: Gtfs) -> Rig {
     Rig::town().publishing(next.load())
 }
@@ -78,6 +83,7 @@ cases! {
     unreliable: failing_every(3), failing_every(20);
 
     schedule_unavailable: { let mut rig = Rig::configured(config(FEEDS), NOW); rig.publisher.published.insert(0, Err(down().unwrap_err())); rig.refresh(0); rig }, Rig::town();
+    schedule_without_service: emptied(""), emptied("service_id,date,exception_type\ndaily,20270107,1\n");
     schedule_expired: dated("20260101", "20270105"), dated("20260101", "20270106");
     schedule_not_started: dated("20270107", "20271231"), dated("20270106", "20271231");
     schedule_expiring: dated("20260101", "20270112"), dated("20260101", "20270113");
