@@ -19,7 +19,8 @@ const FARTHEST_UNDATED: i64 = 18 * HOUR;
 pub(super) struct Claim {
     pub date: Option<Date>,
     pub start: Option<i32>,
-    cancelled: bool,
+    /// The date is not to be taken for a day late: the run is cancelled, or its times bear the date out.
+    pub is_date_certain: bool,
 }
 
 impl Claim {
@@ -27,7 +28,7 @@ impl Claim {
         Self {
             date: descriptor.named_date().and_then(parse_date),
             start: descriptor.named_time().and_then(parse_clock),
-            cancelled: descriptor.relationship().is_cancelled(),
+            is_date_certain: descriptor.relationship().is_cancelled(),
         }
     }
 }
@@ -100,10 +101,12 @@ impl Clock {
         };
         let as_stated = on(stated, false);
         let stated_runs = runs_on(stated);
-        if stated_runs && (claim.cancelled || away(&as_stated) < 12 * HOUR) {
+        if stated_runs && (claim.is_date_certain || away(&as_stated) < 12 * HOUR) {
             return (as_stated, true);
         }
         let may_pass_midnight = match times {
+            // Before midnight, only a run that starts after it can bear tomorrow's date by mistake.
+            Some((start, _)) if stated > today && windows.is_empty() => start >= DAY,
             Some((_, end)) => end >= DAY || windows.iter().any(|window| window.end > DAY),
             None => self.now - midnight < 6 * HOUR || schedule.zone.is_none(),
         };

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Resolution, Resolver, Run};
+use super::{Claim, Resolution, Resolver, Run};
 use crate::model::text::lossy;
 use crate::model::{RouteRef, Time};
 use crate::realtime::wire::{TripDescriptor, TripUpdate, VehiclePosition, filled};
@@ -22,6 +22,12 @@ pub struct Mention<'a> {
 
 static NO_DESCRIPTOR: LazyLock<TripDescriptor> = LazyLock::new(TripDescriptor::default);
 
+fn predicts_a_later_day(entity: &Entity, run: &Run) -> bool {
+    let first_time =
+        entity.stop_updates().flatten().find_map(|it| it.events().find_map(|event| event.posix_time()));
+    first_time.zip(run.span).is_some_and(|(time, (_, end))| time > end + 12 * 3600)
+}
+
 impl Resolver {
     pub fn mentions<'a>(&'a self, snapshot: &'a Snapshot, now: Time) -> Vec<Mention<'a>> {
         let clock = self.clock(now);
@@ -33,7 +39,15 @@ impl Resolver {
                 entity.message.vehicle.as_deref().map(|position| (None, Some(position), &position.trip));
             for (update, position, descriptor) in update.into_iter().chain(position) {
                 let descriptor = descriptor.as_ref().unwrap_or(&NO_DESCRIPTOR);
-                let resolution = self.resolve(descriptor, position.is_some(), &clock);
+                let claim = Claim::of(descriptor);
+                let mut resolution = self.resolve(descriptor, claim, position.is_some(), &clock);
+                if resolution
+                    .run()
+                    .is_some_and(|run| run.dated_a_day_late && predicts_a_later_day(entity, run))
+                {
+                    let claim = Claim { is_date_certain: true, ..claim };
+                    resolution = self.resolve(descriptor, claim, position.is_some(), &clock);
+                }
                 let relationship = descriptor.relationship();
                 mentions.push(Mention { entity, update, position, descriptor, relationship, resolution });
             }

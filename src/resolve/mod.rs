@@ -154,7 +154,13 @@ impl Resolver {
         )
     }
 
-    pub fn resolve(&self, descriptor: &TripDescriptor, in_position: bool, clock: &Clock) -> Resolution<'_> {
+    fn resolve(
+        &self,
+        descriptor: &TripDescriptor,
+        claim: Claim,
+        in_position: bool,
+        clock: &Clock,
+    ) -> Resolution<'_> {
         match descriptor.relationship() {
             Relationship::Unknown => return Resolution::UnknownRelationship,
             Relationship::Added | Relationship::New => return Resolution::Extra,
@@ -163,7 +169,6 @@ impl Resolver {
             _ => {}
         }
         let Some(id) = descriptor.named_trip() else { return self.resolve_by_start(descriptor, clock) };
-        let claim = Claim::of(descriptor);
         let on_named_route = |run: &Run| filled(&descriptor.route_id).is_some_and(|id| run.is_on_route(id));
         let candidates =
             self.trips_named(id).map(|(at, trip)| clock.date(&self.schedules[at], at, trip, claim));

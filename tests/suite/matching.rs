@@ -281,3 +281,13 @@ fn each_agency_of_a_dataset_runs_in_its_own_time_zone() {
     assert_eq!([line("a", NOW), line("b", tokyo_morning)], [Some((10, 10)); 2]);
     assert_eq!(line("b", NOW), Some((10, 0)));
 }
+
+#[test]
+fn tomorrows_night_run_rightly_dated_is_not_taken_for_tonights() {
+    for (start, now) in [(23 * 3600 + 1800, "2027-01-06 23:50"), (24 * 3600 + 600, "2027-01-07 00:20")] {
+        let now = local(now);
+        let tomorrows = update("t").on("20270107").at(now + DAY).stamped(now);
+        let rig = Rig::at(now, &only("daily", start)).updates([tomorrows]);
+        assert_eq!((rig.coverage(), rig.finding("start-date-not-service-date")), (Some((1, 0)), None));
+    }
+}
