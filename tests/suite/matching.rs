@@ -291,3 +291,28 @@ fn tomorrows_night_run_rightly_dated_is_not_taken_for_tonights() {
         assert_eq!((rig.coverage(), rig.finding("start-date-not-service-date")), (Some((1, 0)), None));
     }
 }
+
+#[test]
+fn one_run_is_sent_twice_whether_or_not_both_updates_are_dated() {
+    let twice =
+        |date| Rig::town().updates([update("a1"), update("a1").on(date).with(|it| it.id = text("again"))]);
+    assert_eq!(twice("20270106").severity("duplicate-trip-update"), Some(Severity::Error));
+    assert_eq!(twice("20270107").severity("duplicate-trip-update"), None);
+}
+
+#[test]
+fn added_may_share_a_scheduled_id_only_beside_its_duplicated_twin() {
+    let added = || update("a2").marked(Added).with(|it| it.id = text("added"));
+    let twin = update("a2").marked(Duplicated).properties(|it| {
+        (it.trip_id, it.start_date, it.start_time) = (text("copy"), text("20270106"), text("08:30:00"))
+    });
+    assert!(Rig::town().updates([added()]).finding("extra-trip-id-taken").is_some());
+    assert!(Rig::town().updates([added(), twin]).finding("extra-trip-id-taken").is_none());
+}
+
+#[test]
+fn what_is_left_of_a_cancelled_trips_stop_updates_is_no_error() {
+    let blank = || update("a1").stop(|it| it.arrival = Some(StopTimeEvent::default()));
+    assert!(Rig::town().updates([blank()]).finding("event-without-time").is_some());
+    assert!(Rig::town().updates([blank().marked(Canceled)]).finding("event-without-time").is_none());
+}

@@ -3,7 +3,9 @@
 use foldhash::HashSet;
 
 use super::*;
+use crate::realtime::Relationship;
 use crate::realtime::stamp;
+use crate::realtime::wire::TripDescriptor;
 use crate::realtime::wire::{Text, TranslatedString};
 
 pub static ALERT_WITHOUT_SELECTOR: Rule = Rule {
@@ -33,6 +35,27 @@ pub static SELECTOR_EMPTY: Rule = Rule {
         ])
     })],
     ..ERROR
+};
+
+pub static SELECTOR_TRIP_UNKNOWN: Rule = Rule {
+    name: "selector-trip-unknown",
+    fault: "the selector's trip is not in the schedule",
+    about: "The selector matches nothing, so apps do not show the alert. Extra trips, and alerts that are not active \
+            now, are exempt.",
+    fix: "Use the trip_id of trips.txt.",
+    needs: &[Need::Schedule],
+    checks: &[Check::Alert(|scene, alert| {
+        let trips = alert.informed_entity.iter().filter_map(|selector| selector.trip.as_deref());
+        let is_extra = |trip: &TripDescriptor| {
+            matches!(trip.relationship(), Relationship::Added | Relationship::New | Relationship::Duplicated)
+        };
+        let unknown = trips
+            .filter(|trip| !is_extra(trip))
+            .filter_map(|trip| trip.named_trip())
+            .find(|id| !scene.knows_trip(id))?;
+        alert.is_active_at(scene.now().unix()).then(|| format!("trip_id {}", lossy(unknown)))
+    })],
+    ..WARNING
 };
 
 pub static SELECTOR_TRIP_OFF_ROUTE: Rule = Rule {

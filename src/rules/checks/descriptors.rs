@@ -198,7 +198,8 @@ pub static DUPLICATE_TRIP_UPDATE: Rule = Rule {
     about: "There may be one update for each run. Apps show whichever they read last.",
     fix: "Merge them. For an extra vehicle on the trip, use DUPLICATED.",
     checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        let mut seen = HashSet::with_capacity_and_hasher(scene.mentions.len(), Default::default());
+        let mut runs = HashSet::with_capacity_and_hasher(scene.mentions.len(), Default::default());
+        let mut seen = HashSet::default();
         // Copies share their original's id, and an ADDED twin of a NEW trip is the advised migration.
         let is_plain = |it: &&Mention| {
             it.update.is_some() && it.relationship != Relationship::Duplicated && it.trip_id().is_some()
@@ -206,7 +207,11 @@ pub static DUPLICATE_TRIP_UPDATE: Rule = Rule {
         DUPLICATE_TRIP_UPDATE.over("trip updates", scene.mentions.iter().filter(is_plain), |mention| {
             let it = mention.descriptor;
             let kind = (it.modified_trip.is_some(), mention.relationship == Relationship::Added);
-            (!seen.insert((it.named_trip(), it.named_date(), it.named_time(), kind))).then(|| mention.label())
+            let is_new = match mention.run().filter(|run| run.frequencies().is_empty()) {
+                Some(run) => runs.insert((run.key, kind)),
+                None => seen.insert((it.named_trip(), it.named_date(), it.named_time(), kind)),
+            };
+            (!is_new).then(|| mention.label())
         })
     })],
     ..ERROR

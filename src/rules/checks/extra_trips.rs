@@ -17,7 +17,9 @@ pub static EXTRA_TRIP_ID_TAKEN: Rule = Rule {
     about: "An ADDED or NEW trip, or the copy that a DUPLICATED trip makes, reuses an id from trips.txt. Apps may \
             overwrite the scheduled trip.",
     fix: "Give the extra trip an id of its own.",
-    differs: Some("Covers NEW and DUPLICATED trips too."),
+    differs: Some(
+        "Covers NEW and DUPLICATED trips too, and allows ADDED beside DUPLICATED under one id, as the specification's guide to migrating does.",
+    ),
     needs: &[Need::Schedule],
     checks: &[Check::Trip(|scene, trip| {
         let id = match trip.relationship {
@@ -25,7 +27,10 @@ pub static EXTRA_TRIP_ID_TAKEN: Rule = Rule {
             Relationship::Duplicated => filled(&properties(trip)?.trip_id),
             _ => None,
         };
-        flag(scene.knows_trip(id?))
+        let is_its_twin = |it: &Mention| it.relationship == Relationship::Duplicated && it.trip_id() == id;
+        let is_migrating =
+            || trip.relationship == Relationship::Added && scene.mentions.iter().any(is_its_twin);
+        flag(scene.knows_trip(id?) && !is_migrating())
     })],
     ..ERROR
 };

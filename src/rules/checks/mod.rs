@@ -234,6 +234,7 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
         &[
             &alerts::ALERT_WITHOUT_SELECTOR,
             &alerts::SELECTOR_EMPTY,
+            &alerts::SELECTOR_TRIP_UNKNOWN,
             &alerts::SELECTOR_TRIP_OFF_ROUTE,
             &alerts::SELECTOR_ROUTES_DIFFER,
             &alerts::UNKNOWN_AGENCY,

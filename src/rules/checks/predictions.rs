@@ -85,10 +85,12 @@ pub static EVENT_WITHOUT_TIME: Rule = Rule {
     about: "Some apps read the missing delay as \"on time\".",
     fix: "Send time or delay, or leave the event out.",
     differs: Some(
-        "Counts a stop once, takes a time of 0 as absent, and leaves NO_DATA stops to `no-data-with-prediction`.",
+        "Counts a stop once, takes a time of 0 as absent, exempts cancelled trips, and leaves NO_DATA stops to `no-data-with-prediction`.",
     ),
-    checks: &[each_stop!(|_, Visit { update, .. }| {
-        update.events().any(|event| !event.predicts()) && update.is_served()
+    checks: &[each_stop!(|trip, Visit { update, .. }| {
+        update.events().any(|event| !event.predicts())
+            && update.is_served()
+            && !trip.relationship.is_cancelled()
     })],
     ..ERROR
 };

@@ -65,6 +65,7 @@ fn detour(date: &str, via: &str, travel_times: [i32; 2]) -> Rig {
 cases! {
     alert_without_selector: one(alert(|it| it.informed_entity.clear())), one(alert(|_| {}));
     selector_empty: selecting(|it| it.route_id = None), selecting(|it| (it.route_id, it.route_type) = (None, Some(0)));
+    selector_trip_unknown: selecting(|it| it.trip = Some(Box::new(descriptor("a77")))), selecting(|it| it.trip = trip_on("A"));
     selector_trip_off_route: selecting(|it| it.trip = Some(Box::new(descriptor("b1")))), selecting(|it| it.trip = Some(Box::new(descriptor("a1"))));
     selector_routes_differ: selecting(|it| it.trip = trip_on("B")), selecting(|it| it.trip = trip_on("A"));
     unknown_agency: selecting(|it| it.agency_id = text("Town")), selecting(|it| it.agency_id = text("town"));
