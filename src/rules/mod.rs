@@ -28,6 +28,8 @@ pub struct Rule {
     pub fix: &'static str,
     /// How it departs from the rule of the same code in MobilityData's validator.
     pub differs: Option<&'static str>,
+    /// For what healthy feeds always have a little of: the share of things below which there is no finding.
+    least_share: f64,
     needs: &'static [Need],
     /// When one of these is critical, a finding of this rule is only its consequence.
     follows: &'static [&'static str],
@@ -43,6 +45,7 @@ const ERROR: Rule = Rule {
     about: "",
     fix: "",
     differs: None,
+    least_share: 0.0,
     needs: &[],
     follows: &[],
     checks: &[],

@@ -199,13 +199,19 @@ pub static OLD_POSITION: Rule = Rule {
     name: "old-position",
     codes: &["P005"],
     fault: "the position is more than 90 seconds old",
-    about: "A vehicle on a trip was last measured more than 90 seconds ago. Riders see it where it no longer is.",
+    about: "A third or more of the vehicles, and at least three, are on a run that is under way and were last measured \
+            more than 90 seconds before the feed was made. Riders see them where they no longer are.",
+    least_share: 1.0 / 3.0,
     fix: "Report more often, or drop vehicles that have gone quiet.",
     needs: &[Need::Clock, Need::Fresh],
     follows: &["stale-entities"],
     checks: &[Check::Position(|scene, trip, position| {
-        let age = scene.now().unix() - posix_stamp(position.timestamp)?;
-        (age > 90 && trip.has_descriptor()).then(|| format!("{} old", seconds(age)))
+        // How old the snapshot itself is, `old-header` says.
+        let made_at = scene.header_time.unwrap_or(i64::MAX).min(scene.now().unix());
+        let age = made_at - posix_stamp(position.timestamp)?;
+        let is_between_runs =
+            trip.run().is_some_and(|run| run.span.is_some() && !run.is_mid_run(scene.now()));
+        (age > 90 && trip.has_descriptor() && !is_between_runs).then(|| format!("{} old", seconds(age)))
     })],
     ..WARNING
 };

@@ -10,6 +10,11 @@ fn travel_time(trip: &Audit, visit: &Visit) -> Option<i64> {
     (visit.update.is_served() && !trip.relationship.is_cancelled()).then_some(first - visit.earlier_time?)
 }
 
+fn scheduled_travel_time(trip: &Audit, visit: &Visit) -> Option<i32> {
+    let (from, to) = (trip.scheduled_times(trip.before(visit)?)?, trip.scheduled_times(visit)?);
+    Some(to.arrival.or(to.departure)? - from.departure.or(from.arrival)?)
+}
+
 pub static TIMES_GO_BACKWARDS: Rule = Rule {
     name: "times-go-backwards",
     codes: &["E022"],
@@ -27,10 +32,14 @@ pub static TIMES_EQUAL: Rule = Rule {
     name: "times-equal",
     codes: &["E022"],
     fault: "the time is the same as at the stop before",
-    about: "Best practice asks for rising times, but equal ones follow from schedules that are precise to the minute.",
+    about: "Best practice asks for rising times. A finding needs a tenth of the stop updates, and at least three; stops \
+            that the timetable too puts at one time do not count.",
+    least_share: 0.1,
     fix: "Predict to the second.",
     differs: Some("A warning, not an error."),
-    checks: &[each_stop!(|trip, visit| travel_time(trip, visit) == Some(0))],
+    checks: &[each_stop!(
+        |trip, visit| travel_time(trip, visit) == Some(0) && scheduled_travel_time(trip, visit) != Some(0)
+    )],
     ..WARNING
 };
 

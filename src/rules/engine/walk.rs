@@ -236,6 +236,9 @@ fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize) -> V
     let total = |part: fn(&Tally) -> usize| hits.iter().map(part).sum::<usize>();
     let examples = hits.iter().flat_map(|tally| tally.examples.iter().cloned());
     let mut finding = rule.counted(total(|it| it.count), total(|it| it.of), things, examples);
+    if rule.least_share > 0.0 && (finding.share < rule.least_share || finding.count < finding.of.min(3)) {
+        return Verdict::Pass;
+    }
     if things == HEADER {
         finding.message = rule.fault.to_owned();
     }

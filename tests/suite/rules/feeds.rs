@@ -59,12 +59,12 @@ fn followed_by(next: Gtfs) -> Rig {
     Rig::town().publishing(next.load())
 }
 
-fn with_old_entities(count: usize) -> Rig {
+fn with_entities_aged(seconds: i64, count: usize) -> Rig {
     Rig::town().vehicles(
         town_trips()
             .iter()
             .enumerate()
-            .map(|(at, id)| vehicle(id).stamped(if at < count { NOW - 601 } else { NOW })),
+            .map(|(at, id)| vehicle(id).stamped(if at < count { NOW - seconds } else { NOW })),
     )
 }
 
@@ -95,10 +95,10 @@ cases! {
 
     stale: aged(601), aged(600);
     empty: Rig::town().updates([vehicle("a1")]), one(update("a1"));
-    stale_entities: with_old_entities(18), with_old_entities(17);
+    stale_entities: with_entities_aged(601, 18), with_entities_aged(601, 17);
     not_posix_time: one(update("a1").stop(|it| it.departure = event(NOW * 1000))), one(update("a1").stop(|it| it.departure = event(2_100_000_000)));
     old_header: aged(66), aged(65);
-    old_position: one(vehicle("a1").stamped(NOW - 91)), one(vehicle("a1").stamped(NOW - 90));
+    old_position: with_entities_aged(91, 7), with_entities_aged(91, 6);
     future_timestamp: aged(-61), aged(-60);
     entity_newer_than_header: one(update("a1").stamped(NOW + 3)), one(update("a1").stamped(NOW + 2));
     content_changed_same_timestamp: then(15, 0, "a2"), then(15, 0, "a1");

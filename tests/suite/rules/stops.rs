@@ -37,6 +37,28 @@ fn ending_at_s4(seconds_ago: i64) -> Rig {
     one(update("a1").at(NOW - 60 - seconds_ago).body(|it| it.stop_time_update.truncate(1)))
 }
 
+/// Of twenty trips with three stop updates each, `count` reach s5 as they leave s4.
+fn with_equal_times(gtfs: &Gtfs, count: usize) -> Rig {
+    let mut updates = all_updates();
+    for update in &mut updates[..count] {
+        *update = update.clone().stop(|it| it.arrival = event(NOW + 60));
+    }
+    Rig::new(gtfs).updates(updates)
+}
+
+#[test]
+fn equal_times_that_the_timetable_has_too_are_no_finding() {
+    let calls = |trip: &String| {
+        format!(
+            "{trip},08:00:00,,s1,1\n{trip},08:36:00,,s4,4\n{trip},08:36:00,,s5,5\n{trip},09:00:00,,s6,6\n"
+        )
+    };
+    let rows: String = town_trips().iter().map(calls).collect();
+    let gtfs = Gtfs::town()
+        .with("stop_times.txt", format!("trip_id,arrival_time,departure_time,stop_id,stop_sequence\n{rows}"));
+    assert_eq!(with_equal_times(&gtfs, 20).finding("times-equal"), None);
+}
+
 cases! {
     unknown_stop: at_s5(|it| it.stop_id = text("gone")),
         Rig::town().updates([update("a1").stop(|it| it.stop_id = text("new")), entity("s").with(|it| it.stop = Some(Box::new(Stop { stop_id: text("new"), ..Default::default() })))]);
@@ -55,7 +77,7 @@ cases! {
     idless_update_incomplete: one(idless().stop(|it| it.arrival = delay(0))), one(idless());
 
     times_go_backwards: at_s5(|it| it.arrival = event(NOW + 59)), at_s5(|it| it.arrival = event(NOW + 60));
-    times_equal: at_s5(|it| it.arrival = event(NOW + 60)), at_s5(|it| it.arrival = event(NOW + 61));
+    times_equal: with_equal_times(&Gtfs::town(), 6), with_equal_times(&Gtfs::town(), 5);
     departure_before_arrival: at_s5(|it| it.departure = event(NOW + 779)), at_s5(|it| it.departure = event(NOW + 780));
     no_data_with_prediction: at_s5(|it| it.schedule_relationship = Some(2)), at_s5(|it| (it.schedule_relationship, it.arrival, it.departure) = (Some(2), None, None));
     stop_without_prediction: at_s5(|it| (it.arrival, it.departure) = (None, None)), at_s5(|it| (it.schedule_relationship, it.arrival, it.departure) = (Some(1), None, None));
