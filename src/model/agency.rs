@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Redactor, Rewrite, Secret, Settings, short_hash};
+use super::{FeedIndex, Redactor, Rewrite, Secret, Settings, short_hash};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Agency {
@@ -29,7 +29,22 @@ pub struct Agency {
     pub secrets: Redactor,
 }
 
+impl std::ops::Index<FeedIndex> for Agency {
+    type Output = Feed;
+    fn index(&self, feed: FeedIndex) -> &Feed {
+        &self.feeds[feed.0]
+    }
+}
+
 impl Agency {
+    pub fn indexed_feeds(&self) -> impl Iterator<Item = (FeedIndex, &Feed)> {
+        (0..).map(FeedIndex).zip(&self.feeds)
+    }
+
+    pub fn index_of(&self, id: &FeedId) -> Option<FeedIndex> {
+        self.feeds.iter().position(|feed| feed.id == *id).map(FeedIndex)
+    }
+
     /// Whether the two differ in nothing but who is told, and how.
     pub fn watches_like(&self, other: &Agency) -> bool {
         (&self.feeds, self.partner, &self.timezone) == (&other.feeds, other.partner, &other.timezone)
@@ -151,6 +166,11 @@ impl Source {
             url::Origin::Tuple(_, host, port) => Some(format!("{host}:{port}")),
             url::Origin::Opaque(_) => None,
         }
+    }
+
+    /// Whether its address is on this machine or a private network.
+    pub fn is_private(&self) -> bool {
+        self.url().is_some_and(super::address::is_private_host)
     }
 
     pub fn has_key(&self) -> bool {

@@ -1,9 +1,11 @@
 //! The vocabulary that every other module shares.
 
+pub mod address;
 mod agency;
 mod finding;
 pub mod geo;
 mod history;
+mod ids;
 pub mod limits;
 mod notice;
 mod poll;
@@ -17,6 +19,7 @@ mod time;
 pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source};
 pub use finding::{Blame, Cause, Diagnosis, Finding, IdPair, RouteRef, Severity, Skipped, Status};
 pub use history::Totals;
+pub use ids::{FeedIndex, RuleId};
 pub use notice::{Notice, Topic};
 pub use poll::{Failure, FailureKind, Poll, Validators};
 pub use rewrite::{Rewrite, Trim};
