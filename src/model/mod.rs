@@ -31,6 +31,19 @@ pub use secret::{Redactor, Secret};
 pub use settings::{RuleSetting, Sample, Settings};
 pub use time::Time;
 
+/// A value, and since when it has been the same.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lasting<T> {
+    pub value: T,
+    pub since: Time,
+}
+
+impl<T: PartialEq> Lasting<T> {
+    pub fn after(earlier: Option<Self>, value: T, now: Time) -> Self {
+        earlier.filter(|earlier| earlier.value == value).unwrap_or(Self { value, since: now })
+    }
+}
+
 /// A short, stable, printable digest.
 pub fn short_hash(data: impl AsRef<[u8]>, hex_digits: usize) -> String {
     use sha2::Digest;

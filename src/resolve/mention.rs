@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use super::{Claim, Resolution, Resolver, Run};
 use crate::model::text::lossy;
-use crate::model::{RouteRef, Time};
+use crate::model::{FeedKind, RouteRef, Time};
 use crate::realtime::wire::{TripDescriptor, TripUpdate, VehiclePosition, filled};
 use crate::realtime::{Entity, Relationship, Snapshot, vehicle_id};
+use crate::schedule::RouteIx;
 
 /// One trip update or one vehicle position.
 pub struct Mention<'a> {
@@ -57,6 +58,11 @@ impl Resolver {
 }
 
 impl<'a> Mention<'a> {
+    /// The kind of feed that it belongs in.
+    pub fn kind(&self) -> FeedKind {
+        if self.update.is_some() { FeedKind::TripUpdates } else { FeedKind::VehiclePositions }
+    }
+
     pub fn trip_id(&self) -> Option<&'a [u8]> {
         self.descriptor.named_trip()
     }
@@ -88,6 +94,19 @@ impl<'a> Mention<'a> {
         !self.relationship.is_cancelled() && self.relationship != Relationship::Unscheduled
     }
 
+    /// The route that it names, or that its trip is on, with the position of that schedule.
+    pub fn scheduled_route(&self, resolver: &Resolver) -> Option<(usize, RouteIx)> {
+        if let Some(run) = self.resolution.trip() {
+            return Some((run.key.schedule, run.route()));
+        }
+        let id = filled(&self.descriptor.route_id)?;
+        resolver
+            .schedules
+            .iter()
+            .enumerate()
+            .find_map(|(at, schedule)| Some((at, schedule.route_ids.get(id)?)))
+    }
+
     /// Whether it holds a prediction, a position or a cancellation.
     pub fn informs(&self) -> bool {
         let Some(update) = self.update else { return true };
@@ -97,12 +116,11 @@ impl<'a> Mention<'a> {
 
     /// Its route as riders know it, from the schedule where possible.
     pub fn route(&self, resolver: &Resolver) -> Option<RouteRef> {
-        if let Some(run) = self.resolution.trip() {
-            return Some(run.schedule.route_ref(run.route())).filter(|route| !route.id.is_empty());
+        if let Some((at, route)) = self.scheduled_route(resolver) {
+            return Some(resolver.schedules[at].route_ref(route)).filter(|route| !route.id.is_empty());
         }
         let id = filled(&self.descriptor.route_id)?;
-        let known = resolver.schedules.iter().find_map(|it| Some(it.route_ref(it.route_ids.get(id)?)));
-        Some(known.unwrap_or_else(|| RouteRef { id: lossy(id).into(), name: lossy(id).into() }))
+        Some(RouteRef { id: lossy(id).into(), name: lossy(id).into() })
     }
 
     /// Names it in an example.

@@ -2,7 +2,9 @@
 
 mod dating;
 mod mention;
+mod observation;
 mod service;
+mod stray;
 
 use std::sync::Arc;
 
@@ -12,7 +14,9 @@ use jiff::civil::Date;
 use dating::Claim;
 pub use dating::Clock;
 pub use mention::Mention;
+pub use observation::{Age, AgeBasis, Content, Observation};
 pub use service::{Coverage, Peaks, RouteCoverage, RouteFilter, Service};
+pub use stray::Footing;
 
 use crate::model::{Rewrite, Time, fingerprint};
 use crate::realtime::Relationship;
@@ -142,9 +146,14 @@ impl Resolver {
         Self { schedules, rewrite, aliases }
     }
 
+    /// A realtime id as the schedule would spell it.
+    pub fn rewritten<'i>(&self, id: &'i [u8]) -> &'i [u8] {
+        self.rewrite.realtime.apply(id)
+    }
+
     /// The trips that a realtime id can mean, each with the position of its schedule.
     pub fn trips_named(&self, id: &[u8]) -> impl Iterator<Item = (usize, TripIx)> {
-        let id = self.rewrite.realtime.apply(id);
+        let id = self.rewritten(id);
         let exact =
             self.schedules.iter().enumerate().filter_map(move |(at, it)| Some((at, it.trip_ids.get(id)?)));
         let wanted = if self.aliases.is_empty() { 0 } else { fingerprint(id) };
