@@ -13,6 +13,8 @@ pub mod resolve;
 
 pub mod diagnose;
 
+pub mod measure;
+
 pub mod rules;
 
 pub mod watch;

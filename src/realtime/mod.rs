@@ -11,9 +11,9 @@ use fields::{Broken, Decoder, Field, contents, fields, parts};
 pub use meaning::*;
 use wire::{FeedEntity, FeedHeader, StopTimeUpdate, TripUpdate};
 
-use crate::model::limits;
 use crate::model::sniff::{Format, sniff};
 use crate::model::text::thousands;
+use crate::model::{fingerprint, limits};
 
 const HEADER: u32 = 1;
 const ENTITY: u32 = 2;
@@ -171,6 +171,11 @@ fn decode_entity(body: &Bytes, encoded: &[u8], decoder: &mut Decoder, budget: &m
 }
 
 impl Entity {
+    /// Changes as the trip advances or its next prediction moves, but not with its timestamp.
+    pub fn prediction_mark(&self) -> u64 {
+        fingerprint((self.stop_update_count, contents(&self.encoded_update, STOP_TIME_UPDATE).next()))
+    }
+
     /// Decodes the stop updates as they are asked for; one that is malformed comes as `None`.
     pub fn stop_updates(&self) -> impl Iterator<Item = Option<StopTimeUpdate>> {
         let mut decoder = Decoder(self.encoded_update.clone());

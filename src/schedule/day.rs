@@ -38,7 +38,7 @@ pub struct ServiceDay {
     pub date: Date,
     /// The Unix time from which the day's times count.
     pub origin: i64,
-    /// Sorted by start.
+    /// Sorted by start, with twins side by side.
     pub runs: Vec<DayRun>,
     longest: i32,
 }
@@ -47,9 +47,15 @@ impl ServiceDay {
     /// The runs between their first departure and last arrival.
     pub fn under_way(&self, now: Time) -> impl Iterator<Item = &DayRun> {
         let clock = now.unix() - self.origin;
+        self.started_lately(now).iter().filter(move |run| clock <= i64::from(run.end))
+    }
+
+    /// Those under way, among others that have ended.
+    pub fn started_lately(&self, now: Time) -> &[DayRun] {
+        let clock = now.unix() - self.origin;
         let from = self.runs.partition_point(|run| i64::from(run.start + self.longest) < clock);
-        let started = self.runs[from..].iter().take_while(move |run| i64::from(run.start) <= clock);
-        started.filter(move |run| clock <= i64::from(run.end))
+        let until = self.runs.partition_point(|run| i64::from(run.start) <= clock);
+        &self.runs[from..until]
     }
 }
 
@@ -111,7 +117,9 @@ impl Schedule {
                 }));
             }
         }
-        runs.sort_unstable_by_key(|run| run.start);
+        runs.sort_unstable_by(|a, b| {
+            (a.start, a.end).cmp(&(b.start, b.end)).then_with(|| self.line(a).cmp(&self.line(b)))
+        });
         runs.shrink_to_fit();
         let longest = runs.iter().map(|run| run.end - run.start).max().unwrap_or(0);
         ServiceDay { date, origin: self.origin(date), runs, longest }
@@ -131,9 +139,21 @@ impl Schedule {
         )
     }
 
+    fn line(&self, run: &DayRun) -> (RouteIx, Option<u32>, bool) {
+        let pattern = self.timetable(run.trip).map(|timetable| timetable.pattern());
+        (self.trip(run.trip).route, pattern, self.runs_on_booking(run.trip))
+    }
+
+    /// Whether riders see one run: the same route, stops and times under two ids.
+    pub fn are_twins(&self, a: &DayRun, b: &DayRun) -> bool {
+        (a.start, a.end) == (b.start, b.end) && self.line(a) == self.line(b)
+    }
+
     /// The most runs of `day` that are under way at once, on the routes that count.
     pub fn peak(&self, day: &ServiceDay, counts: impl Fn(RouteIx) -> bool) -> usize {
-        let runs = day.runs.iter().filter(|run| counts(self.trip(run.trip).route));
+        let distinct = day.runs.chunk_by(|a, b| self.are_twins(a, b)).map(|twins| twins[0]);
+        let runs =
+            distinct.filter(|run| counts(self.trip(run.trip).route) && !self.runs_on_booking(run.trip));
         let (starts, mut ends): (Vec<_>, Vec<_>) = runs.map(|run| (run.start, run.end)).unzip();
         ends.sort_unstable();
         // A run that ends as the next begins is one vehicle, not two.

@@ -1,0 +1,19 @@
+//! What riders get: which runs they are waiting for, and which of those have usable realtime. Pure.
+
+mod closures;
+mod coverage;
+mod losses;
+mod positions;
+mod predictions;
+mod reading;
+mod service;
+mod tally;
+mod totals;
+
+pub use coverage::{Coverage, RouteCoverage};
+pub use losses::{Excess, Extent, Losses};
+pub use predictions::whole_hours;
+pub use reading::{Reader, Reading};
+pub use service::{Peaks, Service};
+pub use tally::{LostRun, Pool, RouteTally, Tally};
+pub use totals::Totals;
