@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use feedwatch::config::Config;
 use feedwatch::demo::City;
-use feedwatch::model::{Poll, Time};
+use feedwatch::model::{FeedIndex, Poll, Time};
 use feedwatch::schedule::{Archive, Schedule, load};
-use feedwatch::watch::{Download, Event, Mode, Watch};
+use feedwatch::watch::{Event, Mode, Watch};
 
 pub const NOW: i64 = 1_799_242_500;
 
@@ -26,11 +26,10 @@ pub fn judge<'a>(schedule: Arc<Schedule>, bodies: impl Iterator<Item = &'a [u8]>
         Config::parse(yaml, Path::new("feeds.yaml"), &|_| None).unwrap()
     });
     let mut watch = Watch::new(Arc::clone(&CONFIG.agencies[0]), Mode::Continuous);
-    let outcome = Ok(Download { schedule: Some(schedule), validators: Default::default() });
-    watch.handle(Event::ScheduleFetched { feed: 0, outcome }, Default::default(), Time::from_unix(NOW));
+    watch.handle(Event::schedule_read(FeedIndex(0), Ok(Some(schedule))), Time::from_unix(NOW));
     for (nth, body) in bodies.enumerate() {
         let now = Time::from_unix(NOW + nth as i64 * 60);
         let poll = Poll::instant(now, Ok(body.to_vec().into()));
-        watch.handle(Event::Polled { feed: 1 + nth % 2, poll }, Default::default(), now);
+        watch.handle(Event::polled(FeedIndex(1 + nth % 2), poll, Default::default()), now);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use feedwatch::config::Config;
 use feedwatch::demo::City;
-use feedwatch::model::{Failure, FailureKind, FeedKind, Poll, Time};
+use feedwatch::model::{Failure, FailureKind, FeedIndex, FeedKind, Poll, Time};
 use feedwatch::robot::rehearsal::{Schedules, download, play};
 use feedwatch::robot::{Backlog, FeedLog, ScheduleCache, Setup, queue_digests, queue_reports, send_due};
 use feedwatch::schedule::Schedule;
@@ -25,11 +25,11 @@ struct Publisher<'a> {
 }
 
 impl Schedules for Publisher<'_> {
-    fn download(&mut self, _: usize, _: Time) -> Result<Arc<Schedule>, Failure> {
+    fn download(&mut self, _: FeedIndex, _: Time) -> Result<Arc<Schedule>, Failure> {
         self.cache.take_in(self.zip.path(), None, None, None).map(Option::unwrap)
     }
 
-    fn load(&mut self, _: usize, hash: &str) -> Option<Arc<Schedule>> {
+    fn load(&mut self, _: FeedIndex, hash: &str) -> Option<Arc<Schedule>> {
         self.cache.load(hash, None).ok()
     }
 }
@@ -79,7 +79,7 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
             cache: &cache,
             zip: tempfile::NamedTempFile::new()?,
         };
-        let logs: Vec<_> = agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, None)).collect();
+        let logs: Vec<_> = agency.feeds.iter().map(|feed| FeedLog::new(feed, None)).collect();
         fleet.push((agency, Watch::new(Arc::clone(agency), Mode::Continuous), publisher, logs));
     }
 
@@ -91,11 +91,13 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
                 publisher.city.edition += 1;
                 std::fs::write(publisher.zip.path(), publisher.city.schedule())?;
             }
-            let refresh = minute.is_multiple_of(360).then(|| download(watch, publisher, 0, now));
-            for event in
-                refresh.into_iter().chain([Event::Polled { feed: 1, poll: publisher.poll(minute, now) }])
-            {
-                for effect in play(watch, publisher, event, Default::default(), now) {
+            let refresh = minute.is_multiple_of(360).then(|| download(watch, publisher, FeedIndex(0), now));
+            for event in refresh.into_iter().chain([Event::polled(
+                FeedIndex(1),
+                publisher.poll(minute, now),
+                Default::default(),
+            )]) {
+                for effect in play(watch, publisher, event, now) {
                     backlog.absorb(agency, logs, effect);
                 }
             }

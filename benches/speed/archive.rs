@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use feedwatch::config::Config;
 use feedwatch::demo::City;
-use feedwatch::model::{Poll, Time};
+use feedwatch::model::{FeedIndex, Poll, Time};
 use feedwatch::robot::ScheduleCache;
 use feedwatch::robot::archive::Recorder;
 
@@ -31,7 +31,7 @@ pub fn replay(folder: &Path) -> Result<()> {
             cache.take_in(&folder.join("gtfs.zip"), None, None, None).map_err(|it| anyhow!(it.detail))?;
         recorder.record_schedule(
             agency,
-            0,
+            FeedIndex(0),
             Ok(&schedule.context("not new")?.hash),
             &cache,
             Time::from_unix(AT),
@@ -42,8 +42,8 @@ pub fn replay(folder: &Path) -> Result<()> {
         for (now, (agency, city)) in
             itertools::iproduct!(minutes.map(|it| Time::from_unix(AT + 1 + it * 60)), &cities)
         {
-            for feed in [1, 2] {
-                let body = city.snapshot(agency.feeds[feed].kind, now).bytes();
+            for feed in [FeedIndex(1), FeedIndex(2)] {
+                let body = city.snapshot(agency[feed].kind, now).bytes();
                 recorder.record_poll(agency, feed, &Poll::instant(now, Ok(body)))?;
             }
         }

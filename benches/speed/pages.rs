@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use feedwatch::config::Config;
-use feedwatch::model::{FeedKind, Time, Totals};
-use feedwatch::store::{Bucket, FINE, Series, Store};
+use feedwatch::measure::Totals;
+use feedwatch::model::{FeedKind, Time};
+use feedwatch::store::{Bucket, FINE, FeedNumber, Store};
 use sqlx::{AssertSqlSafe, Connection};
 use tokio::runtime::Runtime;
 
@@ -16,16 +17,29 @@ use crate::measure::row;
 pub fn fill_history(folder: &Path, days: i64) -> Result<()> {
     let (config, now) = (Config::load(&folder.join("feeds.yaml"))?, Time::now());
     let realtime = config.feeds().filter(|(_, feed)| feed.kind != FeedKind::Schedule);
-    let series: Vec<_> = realtime.map(|(agency, feed)| Series::of(agency, feed)).collect();
-    let totals =
-        Totals::from_values([10, 10, 1500, 290_000, 10_000, 0, 10, 130, 34_000, 33_900, 35_000, 33_000]);
+    let numbers: Vec<_> = realtime.map(|(_, feed)| FeedNumber::of(&feed.id)).collect();
+    let each_millisecond = Totals {
+        up_ms: 1,
+        answered_ms: 1,
+        response_weighted: 150,
+        aged_ms: 1,
+        age_weighted: 13,
+        checked_ms: 340,
+        matched_ms: 339,
+        running_ms: 350,
+        covered_ms: 330,
+        expected_ms: 350,
+        served_ms: 328,
+        ..Totals::default()
+    };
+    let totals = Totals { polls: 5, ..each_millisecond.held_for(FINE * 1000) };
     Runtime::new()?.block_on(async {
         let store = Store::open(&config).await?;
         store.take_lease(&store.lease().await?, "bench", now).await?;
         let mut tx = store.lead("bench", now).await?;
         for step in (0..days * 86_400 / FINE).rev() {
             let start = Time::from_unix((now.unix() / FINE - step) * FINE);
-            tx.add_history(series[0], &Bucket { start, totals }).await?;
+            tx.add_history(numbers[0], &Bucket { start, totals }, &jiff::tz::TimeZone::UTC).await?;
         }
         tx.commit().await?;
         store.prune_if_due("bench", now).await?;
@@ -33,11 +47,11 @@ pub fn fill_history(folder: &Path, days: i64) -> Result<()> {
         let url = format!("sqlite://{}", config.data_dir.join("feedwatch.db").display());
         let mut database = sqlx::SqliteConnection::connect(&url).await?;
         let copy = format!(
-            "INSERT INTO history SELECT width, $1, start, {} FROM history WHERE width IN (300, 3600) AND series = $2",
+            "INSERT INTO history SELECT width, $1, start, {} FROM history WHERE width IN (300, 3600) AND feed = $2",
             Totals::FIELDS.join(", ")
         );
-        for other in &series[1..] {
-            sqlx::query(AssertSqlSafe(copy.as_str())).bind(other.0).bind(series[0].0).execute(&mut database).await?;
+        for other in &numbers[1..] {
+            sqlx::query(AssertSqlSafe(copy.as_str())).bind(other.0).bind(numbers[0].0).execute(&mut database).await?;
         }
         Ok(database.close().await?)
     })

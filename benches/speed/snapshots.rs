@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use feedwatch::config::Config;
-use feedwatch::model::{Poll, Time};
+use feedwatch::model::{FeedIndex, Poll, Time};
 use feedwatch::robot::ScheduleCache;
-use feedwatch::watch::{Download, Event, Level, Mode, Watch};
+use feedwatch::watch::{Event, Level, Mode, Watch};
 use nix::sys::resource::UsageWho;
 
 use crate::cold::{AT, metropolis};
@@ -27,19 +27,14 @@ pub fn further_pairs(folder: &Path) -> Result<()> {
         );
         let agency = Arc::clone(&Config::parse(&yaml, Path::new("feeds.yaml"), &|_| None)?.agencies[0]);
         let mut watch = Watch::new(Arc::clone(&agency), Mode::Continuous);
-        let outcome = loaded.clone().map(|schedule| Download { schedule, validators: Default::default() });
-        watch.handle(Event::ScheduleFetched { feed: 0, outcome }, Default::default(), Time::from_unix(AT));
+        watch.handle(Event::schedule_read(FeedIndex(0), loaded.clone()), Time::from_unix(AT));
         let (mut cpu, mut bytes) = (0.0, 0);
         for now in (0..PAIRS).map(|pair| Time::from_unix(AT + pair * 30)) {
-            for feed in [1, 2] {
-                let body = city.snapshot(agency.feeds[feed].kind, now).bytes();
+            for feed in [FeedIndex(1), FeedIndex(2)] {
+                let body = city.snapshot(agency[feed].kind, now).bytes();
                 bytes += body.len() as i64;
                 let before = cpu_seconds(UsageWho::RUSAGE_SELF)?;
-                watch.handle(
-                    Event::Polled { feed, poll: Poll::instant(now, Ok(body)) },
-                    Default::default(),
-                    now,
-                );
+                watch.handle(Event::polled(feed, Poll::instant(now, Ok(body)), Default::default()), now);
                 cpu += cpu_seconds(UsageWho::RUSAGE_SELF)? - before;
                 ensure!(watch.level(feed) == Level::Calm, "the feed is not healthy");
             }

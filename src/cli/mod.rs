@@ -195,6 +195,6 @@ async fn open_store(file: &Path) -> Result<(Config, Store)> {
         "no robot has run with {} yet; start one with `feedwatch run`",
         file.display()
     );
-    let store = Store::open(&config).await?;
+    let store = Store::open_as_it_is(&config).await?;
     Ok((config, store))
 }

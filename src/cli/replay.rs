@@ -1,18 +1,21 @@
 //! `feedwatch replay`
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::feeds::Feeds;
 use super::{TextOrJson, print, style};
+use crate::config::Config;
 use crate::model::text::{counted, span, thousands};
-use crate::model::{FeedKind, Sample};
+use crate::model::{Agency, Feed, FeedKind, Incident, RuleId, Sample};
 use crate::robot::check::{Checker, byte_bar};
 use crate::robot::replay::Replay;
+use crate::robot::replay_summary::{FeedSummary, RuleSummary};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -68,16 +71,48 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
             counted(replay.unmatched, "poll")
         );
     }
-    let incidents: Vec<_> =
-        replay.rehearsal.incidents.values().sorted_by_key(|it| (it.opened_at, &it.feed)).collect();
-    let (reports, waiting) = (&replay.rehearsal.reports, &replay.rehearsal.waiting);
-    if options.format == TextOrJson::Json {
-        let outlines: Vec<_> = incidents.iter().map(|incident| incident.outline()).collect();
-        return print(format!(
-            "{:#}",
-            json!({ "polls": replay.polls, "incidents": outlines, "reports": reports })
-        ));
-    }
+    print(match options.format {
+        TextOrJson::Json => format!("{:#}", as_json(&replay, &config)),
+        TextOrJson::Text => as_text(&replay, &config),
+    })
+}
+
+fn incidents<'a>(replay: &'a Replay) -> Vec<&'a Incident> {
+    replay.rehearsal.incidents.values().sorted_by_key(|it| (it.opened_at(), &it.feed)).collect()
+}
+
+/// The feeds that were polled.
+fn feeds<'a>(
+    replay: &'a Replay,
+    config: &'a Config,
+) -> impl Iterator<Item = (&'a Agency, &'a Feed, &'a FeedSummary)> {
+    let all = config.feeds().zip(replay.summaries.iter().flatten());
+    all.filter(|(_, summary)| summary.polls > 0).map(|((agency, feed), summary)| (&**agency, feed, summary))
+}
+
+fn as_json(replay: &Replay, config: &Config) -> Value {
+    let outlines: Vec<_> = incidents(replay).into_iter().map(Incident::outline).collect();
+    let feed = |(agency, feed, summary): (&Agency, &Feed, &FeedSummary)| {
+        let finding = |(rule, it): (&RuleId, &RuleSummary)| json!({ "rule": rule, "severity": it.severity, "polls": it.polls, "message": it.message });
+        json!({
+            "agency": agency.id,
+            "kind": feed.kind,
+            "source": feed.source.shown,
+            "polls": summary.polls,
+            "polls_too_far_apart": summary.far_apart,
+            "findings": worst_first(summary).map(finding).collect::<Vec<_>>(),
+        })
+    };
+    let feeds: Vec<_> = feeds(replay, config).map(feed).collect();
+    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.rehearsal.reports, "feeds": feeds })
+}
+
+fn worst_first(summary: &FeedSummary) -> impl Iterator<Item = (&RuleId, &RuleSummary)> {
+    summary.findings.iter().sorted_by_key(|(_, it)| Reverse((it.severity, it.polls)))
+}
+
+fn as_text(replay: &Replay, config: &Config) -> String {
+    let (incidents, reports) = (incidents(replay), &replay.rehearsal.reports);
     let period = replay.period.map(|(first, last)| format!(" from {first} to {last}")).unwrap_or_default();
     let mut lines = vec![format!(
         "{}{period}: {}, {}",
@@ -85,24 +120,61 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
         counted(incidents.len(), "incident"),
         counted(reports.len(), "report")
     )];
-    for incident in incidents {
-        let ending = incident.closed_at.map_or("still open at the end".to_owned(), |at| {
-            format!("closed at {at} after {}", span(incident.lasted(at)))
-        });
-        let (finding, riders) = (&incident.finding, thousands(incident.riders_affected()));
+    let far_apart: usize = feeds(replay, config).map(|(.., summary)| summary.far_apart).sum();
+    if far_apart > 0 {
         lines.push(format!(
-            "\n{} {} {}: {}",
-            incident.opened_at,
-            incident.agency,
-            incident.kind,
-            style::bad(&finding.rule)
+            "{} came more than 10 minutes, and three times `interval`, after the one before. Such time is not watched: \
+             it adds nothing to a duration, and cannot close an incident. A longer `interval` makes it count.",
+            counted(far_apart, "poll")
         ));
-        lines.push(format!("  {}\n  blame: {}; {riders} riders; {ending}", finding.message, incident.blame));
-        let own = reports.iter().filter(|report| report.incidents.contains(&incident.id));
-        lines.extend(own.map(|it| format!("  {} report to {} ({}): {}", it.at, it.to, it.address, it.kind)));
-        lines.extend(waiting.get(&incident.id).map(|reason| format!("  no report to the agency: {reason}")));
+    }
+    for incident in incidents {
+        lines.extend(incident_lines(incident, replay));
     }
     let notices = reports.iter().filter(|report| report.incidents.is_empty());
     lines.extend(notices.map(|it| format!("\n{} notice to {} ({})", it.at, it.to, it.address)));
-    print(lines.join("\n"))
+    for (agency, feed, summary) in feeds(replay, config).filter(|(.., summary)| !summary.findings.is_empty())
+    {
+        lines.push(format!("\n{}", style::bold(format!("Findings of {} {}", agency.id, feed.kind))));
+        for (rule, it) in worst_first(summary) {
+            let how_often = match feed.kind {
+                FeedKind::Schedule => String::new(),
+                _ => format!(" in {} of {}", thousands(it.polls as u64), counted(summary.polls, "poll")),
+            };
+            lines.push(format!("  {:9}{rule}{how_often}; last: {}", it.severity.to_string(), it.message));
+        }
+    }
+    lines.join("\n")
+}
+
+/// Its story in order of time, so that each root cause stands beside the moment at which it was seen.
+fn incident_lines(incident: &Incident, replay: &Replay) -> Vec<String> {
+    let down = span(incident.lasted(incident.episode.last_judged_at));
+    let ending = if incident.is_open() { "still open at the end" } else { "closed" };
+    let mut lines = vec![
+        format!(
+            "\n{} {}: {}",
+            incident.agency,
+            incident.kind,
+            style::bad(incident.faults.iter().join(", then "))
+        ),
+        format!(
+            "  blame: {}; {} riders; seen down for {down}; {ending}",
+            incident.blame,
+            thousands(incident.riders_affected())
+        ),
+    ];
+    let reports = replay.rehearsal.reports.iter().filter(|report| report.incidents.contains(&incident.id));
+    let sent = reports.map(|it| (it.at, format!("Report to {} ({}): {}", it.to, it.address, it.kind)));
+    let story =
+        incident.timeline.iter().map(|it| (it.at, it.what.clone())).chain(sent).sorted_by_key(|(at, _)| *at);
+    lines.extend(story.map(|(at, what)| format!("  {at} {what}")));
+    lines.extend(
+        replay
+            .rehearsal
+            .waiting
+            .get(&incident.id)
+            .map(|reason| format!("  no report to the agency: {reason}")),
+    );
+    lines
 }

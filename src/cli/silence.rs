@@ -62,7 +62,7 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
         && !config.database_is_unset
         && !Store::exists(&config)
     {
-        Store::open(&config).await?.close().await;
+        Store::open_as_it_is(&config).await?.close().await;
     }
     let ((config, store), now) = (open_store(file).await?, Time::now());
     let in_force = store.silences(now).await?;

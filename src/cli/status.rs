@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{TextOrJson, open_store, print, style};
 use crate::model::text::{counted, percent, seconds, span, thousands};
-use crate::model::{Status, Time};
+use crate::model::{State, Status, Time};
 use crate::store::{Case, FeedStatus, IncidentFilter};
 use crate::watch::Level;
 use crate::web::{case_json, feed_json};
@@ -54,12 +54,14 @@ fn incident_lines(case: &Case, now: Time) -> String {
 fn feed_facts(status: &FeedStatus) -> String {
     let facts = [
         Some(style::status(status.status)),
-        status.fault.as_ref().map(|(rule, _)| rule.clone()),
+        status.fault.as_ref().map(|fault| fault.rule.to_string()),
+        (status.state == State::Ours).then(|| "our fault".to_owned()),
+        (status.state == State::Unconfirmed).then(|| "unconfirmed".to_owned()),
         (status.level == Level::Escalated).then(|| "escalated".to_owned()),
         (status.in_service == Some(false)).then(|| "out of service".to_owned()),
         status.age_seconds.map(|age| format!("age {}", seconds(age))),
         status.match_rate().map(|rate| format!("{} matched", percent(rate))),
-        status.coverage_share().map(|share| format!("{} covered", percent(share))),
+        status.served_share().map(|share| format!("{} served", percent(share))),
     ];
     facts.into_iter().flatten().join("  ")
 }

@@ -32,7 +32,7 @@ pub async fn run(options: &Options, file: &Path) -> Result<()> {
         return print(format!("`mail.smtp` is not set, so nothing was sent. The message is in {outcome}"));
     }
     print(format!("The message to {address} was {outcome}."))?;
-    if Store::exists(config) && Store::open(config).await?.lift_suspension(address).await? {
+    if Store::exists(config) && Store::open_as_it_is(config).await?.lift_suspension(address).await? {
         print("The address is no longer suspended.")?;
     }
     Ok(())

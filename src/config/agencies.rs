@@ -166,7 +166,7 @@ impl Reader<'_> {
                 RuleSetting::WORDS.iter().find(|(known, _)| word.eq_ignore_ascii_case(known)),
             ) {
                 (Ok(rules), Some((_, setting))) => {
-                    settings.rules.extend(rules.iter().map(|rule| (rule.name, *setting)))
+                    settings.rules.extend(rules.iter().map(|rule| (rule.id(), *setting)))
                 }
                 (Err(problem), _) => self.mistake(at, problem),
                 (_, None) => self.mistake(at, "expected off, warning, error or critical"),

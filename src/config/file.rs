@@ -57,6 +57,8 @@ pub(super) struct File {
     pub templates_dir: Option<Text>,
     /// Sent with every request. Add a contact address.
     pub user_agent: Option<Text>,
+    /// A URL that always answers. When a feed cannot be reached, it shows whether our own network works.
+    pub connectivity_check: Option<Text>,
     pub web: Option<Web>,
     pub mail: Option<Mail>,
     pub ops: Option<Ops>,

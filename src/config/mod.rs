@@ -33,6 +33,7 @@ pub struct Config {
     pub lease: Duration,
     pub templates_dir: Option<PathBuf>,
     pub user_agent: String,
+    pub connectivity_check: Option<Secret<url::Url>>,
     pub web: Web,
     pub mail: Mail,
     pub ops: Ops,

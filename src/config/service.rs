@@ -174,6 +174,11 @@ impl Reader<'_> {
             user_agent: user_agent.unwrap_or_else(|| {
                 format!("feedwatch/{} (GTFS-Realtime monitor)", env!("CARGO_PKG_VERSION"))
             }),
+            connectivity_check: file
+                .connectivity_check
+                .as_ref()
+                .and_then(|it| self.expanded(it, &mut secrets, parse_web_url))
+                .map(Secret::new),
             web: self.web(file.web.as_ref().unwrap_or(&Default::default()), &mut secrets),
             mail: self.mail(file.mail.as_ref().unwrap_or(&Default::default()), &mut secrets),
             ops: self.ops(file.ops.as_ref().unwrap_or(&Default::default()), &mut secrets),

@@ -12,7 +12,8 @@ use crate::model::text::printable;
 use crate::report::{Channel, Outgoing};
 
 pub use message::to_mime;
-pub use webhook::ping;
+pub use smtp::greets;
+pub use webhook::{answers, ping};
 
 /// Why a message did not go.
 #[derive(Debug, thiserror::Error)]

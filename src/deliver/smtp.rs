@@ -41,6 +41,17 @@ pub(super) async fn send(server: &Smtp, message: &Message) -> Result<String, Und
     Ok("accepted by the SMTP server".to_owned())
 }
 
+/// Whether the server can be reached. Nothing is sent, and we do not log in.
+pub async fn greets(server: &Smtp) -> bool {
+    match greeted(server).await {
+        Ok(mut connection) => {
+            tokio::time::timeout(Duration::from_secs(1), connection.quit()).await.ok();
+            true
+        }
+        Err(error) => error.status().is_some(),
+    }
+}
+
 /// Whether a reply to RCPT condemns the address. Servers also use it to refuse the sender or the relay
 /// (RFC 3463: 5.7.x, 5.1.7 and 5.1.8), and 552 there means "try later" (RFC 5321, 4.5.3.1.10).
 fn refuses_address(code: u16, text: &str) -> bool {
@@ -59,17 +70,20 @@ fn refuses_address(code: u16, text: &str) -> bool {
     matches!(code, 501 | 550 | 551 | 553 | 554 | 556) && !is_about_us.iter().any(|sign| text.contains(sign))
 }
 
+async fn greeted(server: &Smtp) -> Result<AsyncSmtpConnection, Error> {
+    let wrapper = (server.security == SmtpSecurity::Tls)
+        .then(|| TlsParameters::new(server.host.clone()))
+        .transpose()?;
+    let (address, timeout) = ((server.host.as_str(), server.port), Some(Duration::from_secs(15)));
+    AsyncSmtpConnection::connect_tokio1(address, timeout, &ClientId::default(), wrapper, None).await
+}
+
 async fn connect(server: &Smtp) -> Result<AsyncSmtpConnection, Error> {
-    let (name, tls) = (ClientId::default(), || TlsParameters::new(server.host.clone()));
-    let wrapper = (server.security == SmtpSecurity::Tls).then(tls).transpose()?;
-    let address = (server.host.as_str(), server.port);
-    let mut connection =
-        AsyncSmtpConnection::connect_tokio1(address, Some(Duration::from_secs(15)), &name, wrapper, None)
-            .await?;
+    let mut connection = greeted(server).await?;
     if server.security == SmtpSecurity::StartTls
         || (server.security == SmtpSecurity::StartTlsIfOffered && connection.can_starttls())
     {
-        connection.starttls(tls()?, &name).await?;
+        connection.starttls(TlsParameters::new(server.host.clone())?, &ClientId::default()).await?;
     }
     if let Some((user, password)) = server.login.as_ref().filter(|_| connection.is_encrypted()) {
         connection

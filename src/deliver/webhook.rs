@@ -53,3 +53,11 @@ pub async fn ping(config: &Config, url: &Url) -> anyhow::Result<()> {
     anyhow::ensure!(status.is_success(), "HTTP {status}");
     Ok(())
 }
+
+/// Whether the URL gives an answer of its own. A proxy that cannot reach it gives 407 or one from 500 up.
+pub async fn answers(config: &Config, url: &Url) -> bool {
+    let response = send(config, |client| client.get(url.clone())).await;
+    response.is_ok_and(|it| {
+        !it.status().is_server_error() && it.status() != reqwest::StatusCode::PROXY_AUTHENTICATION_REQUIRED
+    })
+}

@@ -13,8 +13,7 @@ use bytes::Bytes;
 use tokio::net::TcpListener;
 
 use super::City;
-use crate::model::{FeedKind, Time, short_hash};
-use crate::robot::lock;
+use crate::model::{FeedKind, Time, lock, short_hash};
 
 /// What is wrong with an agency's realtime feeds.
 #[derive(Clone, Debug, Default, PartialEq)]

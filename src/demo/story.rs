@@ -63,7 +63,7 @@ impl Story {
             anyhow::bail!("the cast is incomplete")
         };
         let have_passed = async || {
-            Ok(store.memories(None).await?.values().filter(|it| it.habits.has_passed).count()
+            Ok(store.states(None).await?.values().filter(|it| it.baseline.has_passed).count()
                 == 2 * CAST.len())
         };
         until(have_passed).await?;

@@ -1,11 +1,14 @@
 //! Why trip ids do not match: each hypothesis says which ids it explains, and the best one wins.
 
+mod not_running;
 mod renumbered;
 mod scope;
 mod spelling;
 
+pub use not_running::diagnose_not_running;
+
 use crate::model::text::lossy;
-use crate::model::{Cause, Diagnosis, IdPair, Time, fingerprint};
+use crate::model::{Cause, Diagnosis, IdPair, Time, Trim, fingerprint};
 use crate::resolve::{Mention, Resolver};
 use crate::schedule::Schedule;
 
@@ -14,8 +17,11 @@ use crate::schedule::Schedule;
 pub struct TripIdSet(Vec<u64>);
 
 impl TripIdSet {
-    pub fn of(schedule: &Schedule) -> Self {
-        let mut fingerprints: Vec<_> = schedule.trip_ids.iter().map(|(_, id)| fingerprint(id)).collect();
+    /// Each id is there as it stands, and as each of `trims` leaves it.
+    pub fn of(schedule: &Schedule, trims: &[Trim]) -> Self {
+        let ids = || schedule.trip_ids.iter().map(|(_, id)| id);
+        let trimmed = trims.iter().flat_map(|trim| ids().map(|id| trim.apply(id)));
+        let mut fingerprints: Vec<_> = ids().chain(trimmed).map(fingerprint).collect();
         fingerprints.sort_unstable();
         Self(fingerprints)
     }
@@ -32,6 +38,19 @@ pub struct OtherVersion<'a> {
     pub starts: Option<jiff::civil::Date>,
     /// Until when a feed may still follow it.
     pub grace_until: Option<Time>,
+    /// Whether its calendar has today's service, whatever its feed_start_date says.
+    pub serves_today: bool,
+}
+
+impl OtherVersion<'_> {
+    pub fn holds(&self, mention: &Mention, resolver: &Resolver) -> bool {
+        mention.trip_id().is_some_and(|id| self.ids.contains(resolver.rewritten(id)))
+    }
+
+    /// Whether a feed that follows it is in the right for now.
+    pub fn may_be_followed(&self, now: Time) -> bool {
+        self.grace_until > Some(now) || (self.starts.is_some() && self.serves_today)
+    }
 }
 
 /// The evidence.
@@ -65,12 +84,17 @@ const PAIRS_SHOWN: usize = 5;
 
 pub fn diagnose(case: &Case) -> Conclusion {
     let in_version = |upcoming: bool| -> Explained {
-        let holds = |id| {
+        let holds = |mention: &Mention| {
             case.versions
                 .iter()
-                .any(|version| version.starts.is_some() == upcoming && version.ids.contains(id))
+                .any(|version| version.starts.is_some() == upcoming && version.holds(mention, case.resolver))
         };
-        case.ids().enumerate().filter(|(_, id)| holds(id)).map(|(position, _)| (position, None)).collect()
+        case.unknown
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| holds(it))
+            .map(|(position, _)| (position, None))
+            .collect()
     };
     let everything = || (0..case.unknown.len()).map(|position| (position, None)).collect::<Explained>();
     let renumbered = renumbered::explain(case);
@@ -99,7 +123,7 @@ pub fn diagnose(case: &Case) -> Conclusion {
             {
                 everything()
             }
-            Cause::WrongSchedule | Cause::Unexplained => continue,
+            _ => continue,
         };
         // A few ids will match anything by chance.
         if explained.len() > best.1.len() && explained.len() * 10 >= case.unknown.len() {
@@ -165,6 +189,15 @@ fn who_fixes(cause: Cause) -> &'static str {
         }
         Cause::WrongSchedule => {
             "Route and stop ids do not match either. Ops usually fix this, by pairing the feed with the right schedule."
+        }
+        Cause::WrongDay => {
+            "The ids are those of the same runs on another day. The realtime vendor usually fixes this, by loading the published calendar."
+        }
+        Cause::WrongDate => {
+            "The trips run now, but start_date is one day off. The realtime vendor usually fixes this, by sending the service date."
+        }
+        Cause::NoService => {
+            "The published calendar has no service on that day. Whoever keeps the calendar usually fixes this, by publishing the day's service."
         }
         Cause::Unexplained => {
             "No pattern explains the ids. The agency and its realtime vendor usually fix this, by comparing the schedules that they hold."

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client};
 
-use super::redirect::is_private;
+use crate::model::address::is_private;
 use crate::model::{Failure, FailureKind};
 
 /// What sets one client apart from another.

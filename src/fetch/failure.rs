@@ -6,7 +6,11 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 
+use url::Url;
+
 use super::client::LookupError;
+use crate::model::sniff::{Format, sniff};
+use crate::model::text::lossy;
 use crate::model::{Failure, FailureKind, Time, limits};
 
 pub(super) fn too_large(limit: u64) -> Failure {
@@ -30,15 +34,50 @@ pub(super) fn of_status(status: StatusCode, has_key: bool, excerpt: &str) -> Fai
     ))
 }
 
+/// A firewall that takes us for a bot says so in a header, whatever status it gives.
+pub(super) fn of_challenge(headers: &HeaderMap) -> Option<Failure> {
+    let name = ["cf-mitigated", "x-amzn-waf-action"].into_iter().find(|name| headers.contains_key(*name))?;
+    Some(
+        FailureKind::Denied.because(format!(
+            "the server's firewall takes us for a bot, and answers with a challenge ({name})"
+        )),
+    )
+}
+
+/// A page that asks for a password, or one that a redirect to a place for signing in has led to.
+pub(super) fn is_sign_in_page(body: &[u8], moved_to: Option<&Url>) -> bool {
+    if !matches!(sniff(body), Some(Format::Html | Format::Xml)) {
+        return false;
+    }
+    let page = lossy(&body[..body.len().min(1 << 18)]).to_lowercase().replace(['"', '\''], "");
+    let names_it = |text: &str| {
+        ["login", "log in", "logon", "signin", "sign in", "sign-in", "sso", "auth"]
+            .iter()
+            .any(|word| text.contains(word))
+    };
+    let title = page.split_once("<title>").and_then(|(_, rest)| rest.split('<').next()).unwrap_or_default();
+    page.contains("type=password")
+        || moved_to.is_some_and(|url| {
+            names_it(&url[url::Position::BeforeHost..url::Position::AfterPath].to_lowercase())
+                || names_it(title)
+        })
+}
+
 pub(super) fn of_error(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let causes: Vec<&dyn Error> =
         std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).collect();
     let root = causes.last().map(ToString::to_string).unwrap_or_default();
-    let is_out_of_files =
-        |error: &std::io::Error| cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24));
-    if causes.iter().filter_map(|cause| cause.downcast_ref()).any(is_out_of_files) || error.is_builder() {
+    let has_run_out = |error: &std::io::Error| {
+        error.kind() == std::io::ErrorKind::OutOfMemory
+            || (cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24)))
+    };
+    if causes.iter().filter_map(|cause| cause.downcast_ref()).any(has_run_out) || error.is_builder() {
         return FailureKind::Local.because(format!("we could not make the request: {root}"));
+    }
+    // The error of a refused tunnel is private to the HTTP library.
+    if root.contains("proxy authorization required") {
+        return FailureKind::Local.because("our proxy asks for a password");
     }
     match causes.iter().find_map(|cause| cause.downcast_ref::<LookupError>()) {
         Some(LookupError::Private) => {

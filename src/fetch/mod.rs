@@ -13,7 +13,6 @@ use bytes::Bytes;
 use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
 
-pub use redirect::is_private_host;
 pub use throttle::{Patience, holding};
 use transfer::{Answer, Request, Sink};
 
@@ -72,6 +71,7 @@ impl Fetcher {
             url,
             accept: PROTOBUF,
             validators: session.cached.as_ref().map(|(validators, _)| validators),
+            bypasses_caches: false,
             timeout: feed.settings.timeout,
             limit: limits::RESPONSE_BYTES,
             progress: &|_, _| {},
@@ -80,6 +80,13 @@ impl Fetcher {
         let (answer, took, queued) = self.get(&request, session.was_slow, &mut Sink::Memory(&mut body)).await;
         (session.was_slow, session.queued) = (took >= throttle::PATIENCE, queued);
         let server_time = answer.as_ref().ok().and_then(|answer| answer.server_time);
+        let answer = answer.and_then(|answer| {
+            match feed.source.has_key() && failure::is_sign_in_page(&body, answer.moved_to.as_ref()) {
+                true => Err(FailureKind::Denied
+                    .because("the server sends us to a sign-in page, so our key has probably lapsed")),
+                false => Ok(answer),
+            }
+        });
         let outcome = answer.map(|answer| match (answer.validators, &session.cached) {
             (None, Some((_, cached))) => cached.clone(),
             (validators, _) => {
@@ -90,7 +97,7 @@ impl Fetcher {
                 body
             }
         });
-        Poll { at: Time::now(), took, server_time, outcome }
+        Poll { at: Time::now(), took, server_time, witness: None, outcome }
     }
 
     /// Downloads a schedule into `file`. Gives nothing if `validators` still hold.
@@ -103,8 +110,16 @@ impl Fetcher {
         progress: &(dyn Fn(u64, Option<u64>) + Sync),
     ) -> Result<Option<Validators>, Failure> {
         let timeout = feed.settings.schedule_timeout;
-        let request =
-            Request { feed, url, accept: ZIP, validators, timeout, limit: limits::ZIP_BYTES, progress };
+        let request = Request {
+            feed,
+            url,
+            accept: ZIP,
+            validators,
+            bypasses_caches: validators.is_none(),
+            timeout,
+            limit: limits::ZIP_BYTES,
+            progress,
+        };
         self.get(&request, true, &mut Sink::File(file)).await.0.map(|answer| answer.validators)
     }
 

@@ -1,49 +1,9 @@
 //! Where a redirect may lead, and what it may take along.
 
-use std::net::IpAddr;
+use url::Url;
 
-use url::{Host, Url};
-
+use crate::model::address::is_private_host;
 use crate::model::{Failure, FailureKind, Redactor};
-
-/// Anything that is not a host on the public internet.
-pub(super) fn is_private(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(ip) => {
-            let is_reserved = matches!(
-                ip.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [198, 18 | 19, ..] | [192, 0, 0, _]
-            );
-            ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_reserved
-        }
-        IpAddr::V6(ip) => match ip.segments() {
-            [0x64, 0xff9b, .., high, low] | [0x2002, high, low, ..] => {
-                is_private(IpAddr::from((u32::from(high) << 16 | u32::from(low)).to_be_bytes()))
-            }
-            [first, ..] => first & 0xe000 != 0x2000,
-        },
-    }
-}
-
-fn literal_address(url: &Url) -> Option<IpAddr> {
-    match url.host()? {
-        Host::Ipv4(ip) => Some(ip.into()),
-        Host::Ipv6(ip) => Some(ip.into()),
-        Host::Domain(name) => {
-            let name = name.trim_end_matches('.');
-            (name == "localhost" || name.ends_with(".localhost")).then_some([127, 0, 0, 1].into())
-        }
-    }
-}
-
-/// Whether the URL itself shows a private address. Names are checked when they are looked up.
-pub fn is_private_host(url: &Url) -> bool {
-    literal_address(url).is_some_and(is_private)
-}
-
-pub(super) fn is_loopback_host(url: &Url) -> bool {
-    literal_address(url).is_some_and(|address| address.is_loopback())
-}
 
 /// The configured origin, or the same host moved from HTTP to HTTPS.
 pub(super) fn may_see_keys(configured: &Url, url: &Url) -> bool {
@@ -109,26 +69,6 @@ mod tests {
         ] {
             assert_eq!(from_public(target), Err(FailureKind::Redirect), "{target}");
         }
-    }
-
-    #[test]
-    fn private_ranges_end_where_they_should() {
-        let private = |text: &str| is_private(text.parse().unwrap());
-        assert!(
-            [
-                "10.0.0.1",
-                "172.31.0.1",
-                "169.254.0.1",
-                "100.64.0.1",
-                "0.0.0.0",
-                "fd00::1",
-                "fe80::1",
-                "64:ff9b::a00:1"
-            ]
-            .into_iter()
-            .all(private)
-        );
-        assert!(!["172.32.0.1", "100.128.0.1", "203.0.113.1", "2001:db8::1"].into_iter().any(private));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Being a good guest: `rate_limits`, Retry-After, and few requests at once to each origin.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -10,7 +10,7 @@ use url::{Origin, Url};
 
 use crate::config::{Rate, rate_for};
 use crate::model::text::span;
-use crate::model::{Failure, FailureKind, Feed, fingerprint};
+use crate::model::{Failure, FailureKind, Feed, FeedId, fingerprint, lock};
 
 /// Places for one origin's prompt feeds, and for its slow feeds and schedules.
 const PLACES: [usize; 2] = [8, 4];
@@ -35,7 +35,8 @@ struct State {
     limits: BTreeMap<String, Rate>,
     /// For each limit, the times given to its latest requests, in order.
     slots: HashMap<String, std::collections::VecDeque<Instant>>,
-    paused_until: HashMap<u64, Instant>,
+    keys_paused_until: HashMap<u64, Instant>,
+    feeds_paused_until: HashMap<FeedId, Instant>,
     places: HashMap<Origin, [Arc<Semaphore>; 2]>,
 }
 
@@ -54,15 +55,20 @@ impl Throttle {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn set_limits(&self, limits: BTreeMap<String, Rate>) {
         self.state().limits = limits;
     }
 
-    pub fn pause(&self, feed: &Feed, url: &Url, length: Duration) {
-        self.state().paused_until.insert(quota_of(feed, url), Instant::now() + length);
+    /// After a 429: nothing more is asked with this feed's key.
+    pub fn pause_key(&self, feed: &Feed, url: &Url, length: Duration) {
+        self.state().keys_paused_until.insert(quota_of(feed, url), Instant::now() + length);
+    }
+
+    pub fn pause_feed(&self, feed: &Feed, length: Duration) {
+        self.state().feeds_paused_until.insert(feed.id.clone(), Instant::now() + length);
     }
 
     /// Books a request against the host's limit, and says when it may go. No window of the limit's
@@ -103,13 +109,25 @@ impl Throttle {
         };
         let pause = || {
             self.state()
-                .paused_until
+                .keys_paused_until
                 .get(&quota_of(feed, url))
                 .copied()
                 .filter(|until| *until > Instant::now())
         };
+        let own_pause = self.state().feeds_paused_until.remove(&feed.id);
+        if let Some(until) = own_pause {
+            wait(until, "the server's Retry-After").await?;
+        }
         loop {
             while let Some(until) = pause() {
+                // The robot does not wait in silence: each poll that it cannot make has an outcome.
+                let left = until.saturating_duration_since(Instant::now());
+                if self.patience == Patience::Robot && left > feed.settings.interval {
+                    return Err(FailureKind::Paused.because(format!(
+                        "after an HTTP 429, the server asks us to wait for another {}",
+                        span(left)
+                    )));
+                }
                 wait(until, "the server's Retry-After").await?;
             }
             wait(self.book(url), "`rate_limits`").await?;

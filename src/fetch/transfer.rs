@@ -11,6 +11,7 @@ use url::Url;
 use super::client::Purpose;
 use super::failure::{self, header};
 use super::{Fetcher, redirect};
+use crate::model::address::{is_loopback_host, is_private};
 use crate::model::sniff::{Format, sniff};
 use crate::model::text::lossy;
 use crate::model::{Failure, FailureKind, Feed, Source, Time, Validators, limits};
@@ -20,6 +21,7 @@ pub(super) struct Request<'a> {
     pub url: &'a Url,
     pub accept: &'static str,
     pub validators: Option<&'a Validators>,
+    pub bypasses_caches: bool,
     pub timeout: Duration,
     /// After decompression.
     pub limit: u64,
@@ -36,6 +38,8 @@ pub(super) struct Answer {
     /// Absent after a 304.
     pub validators: Option<Validators>,
     pub server_time: Option<Time>,
+    /// Where redirects led, if any did.
+    pub moved_to: Option<Url>,
 }
 
 impl Request<'_> {
@@ -45,6 +49,7 @@ impl Request<'_> {
             ("accept", Some(self.accept)),
             ("if-none-match", validators.etag.as_deref()),
             ("if-modified-since", validators.last_modified.as_deref()),
+            ("cache-control", self.bypasses_caches.then_some("no-cache")),
         ];
         let configured =
             self.feed.source.headers.iter().filter(|(name, _)| with_keys || Source::is_public_header(name));
@@ -72,12 +77,22 @@ impl Fetcher {
         let source = &request.feed.source;
         let mut response = self.respond(request).await?;
         let (status, headers) = (response.status(), response.headers());
-        if let Some(wait) = failure::retry_after(headers, Time::now()).filter(|_| !status.is_success()) {
-            // A server that is down may name any time; we must still see it come back.
-            let longest =
-                if status == StatusCode::TOO_MANY_REQUESTS { Duration::MAX } else { Duration::from_hours(1) };
-            self.throttle.pause(request.feed, request.url, wait.min(longest));
+        if let Some(failure) = failure::of_challenge(headers) {
+            return Err(failure);
         }
+        match failure::retry_after(headers, Time::now()) {
+            Some(wait) if status == StatusCode::TOO_MANY_REQUESTS => {
+                self.throttle.pause_key(request.feed, request.url, wait)
+            }
+            // A server that is down may name any time; we must still see that it is, and see it come back.
+            Some(wait) if !status.is_success() => {
+                self.throttle.pause_feed(request.feed, wait.min(request.feed.settings.interval))
+            }
+            _ => {}
+        }
+        let moved_to = Some(response.url())
+            .filter(|url| url.path() != request.url.path() || url.host() != request.url.host())
+            .cloned();
         // A cache keeps the Date of what it stored, and adds how long ago that was (RFC 9111, 5.1).
         let age =
             Duration::from_secs(header(headers, &header::AGE).and_then(|age| age.parse().ok()).unwrap_or(0));
@@ -87,7 +102,7 @@ impl Fetcher {
         });
         let was_conditional = request.validators.is_some_and(|it| *it != Validators::default());
         if status == StatusCode::NOT_MODIFIED && was_conditional {
-            return Ok(Answer { validators: None, server_time });
+            return Ok(Answer { validators: None, server_time, moved_to });
         } else if !status.is_success() {
             return Err(failure::of_status(status, source.has_key(), &excerpt(&mut response, source).await));
         }
@@ -97,18 +112,15 @@ impl Fetcher {
         let validators =
             Validators { etag: validator(&header::ETAG), last_modified: validator(&header::LAST_MODIFIED) };
         read_body(response, request, sink).await?;
-        Ok(Answer { validators: Some(validators), server_time })
+        Ok(Answer { validators: Some(validators), server_time, moved_to })
     }
 
     async fn respond(&self, request: &Request<'_>) -> Result<Response, Failure> {
         let source = &request.feed.source;
         let (mut url, mut public_only) = (request.url.clone(), source.public_only);
         for _ in 0..=limits::REDIRECTS {
-            let purpose = Purpose {
-                ca_file: source.ca_file.clone(),
-                public_only,
-                loopback: redirect::is_loopback_host(&url),
-            };
+            let purpose =
+                Purpose { ca_file: source.ca_file.clone(), public_only, loopback: is_loopback_host(&url) };
             let headers = request.headers(redirect::may_see_keys(request.url, &url));
             let response = self
                 .clients
@@ -123,7 +135,7 @@ impl Fetcher {
                 .get(header::LOCATION)
                 .filter(|_| matches!(response.status().as_u16(), 301..=303 | 307 | 308));
             let Some(location) = location else { return Ok(response) };
-            public_only |= response.remote_addr().is_some_and(|address| !redirect::is_private(address.ip()));
+            public_only |= response.remote_addr().is_some_and(|address| !is_private(address.ip()));
             url = redirect::follow(
                 request.url,
                 &url,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Redactor;
+use super::{Redactor, RuleId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -29,7 +29,7 @@ pub enum Status {
     Inconclusive,
 }
 
-/// Why trip ids do not match. On a tie the first wins.
+/// Why trip ids do not match, or name trips that do not run. On a tie the first wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
@@ -40,7 +40,47 @@ pub enum Cause {
     Renumbered,
     SomeRoutes,
     WrongSchedule,
+    /// A twin of the trip does run today.
+    WrongDay,
+    /// The trip runs now, but under the date before or after.
+    WrongDate,
+    NoService,
     Unexplained,
+}
+
+/// Which kind of a rule's fault a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FindingKind {
+    // How a fetch failed.
+    Dns,
+    Connection,
+    Tls,
+    Timeout,
+    Redirect,
+    Status,
+    Denied,
+    RateLimited,
+    NotASchedule,
+    TooLarge,
+    Local,
+    Withheld,
+    // What came in place of a feed.
+    Html,
+    Xml,
+    Json,
+    Text,
+    Gzip,
+    Zip,
+    Truncated,
+    Garbage,
+    /// A stale feed that still advances.
+    Behind,
+    DateOffByOne,
+    // What a feed that lacks runs has instead.
+    NoData,
+    Added,
+    OtherTrips,
 }
 
 /// Displays a unit enum under its JSON name.
@@ -53,11 +93,11 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Severity, Blame, Status, Cause);
+display_as_serialized!(Severity, Blame, Status, Cause, FindingKind, super::State, super::Ending);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
-    pub rule: String,
+    pub rule: RuleId,
     pub codes: Vec<String>,
     pub severity: Severity,
     pub blame: Blame,
@@ -67,32 +107,46 @@ pub struct Finding {
     pub cause: Option<Cause>,
     pub message: String,
     pub examples: Vec<String>,
-    /// Which kind of the rule's fault this is, such as `timeout` or `html`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<FindingKind>,
+    /// For `unreliable`, the rule that keeps failing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recurring: Option<RuleId>,
     /// When a stale feed was last fresh.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub data_time: Option<super::Time>,
+    /// The day on which a schedule starts or ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<jiff::civil::Date>,
     /// The share of trips that lost realtime.
     pub share: f64,
     /// The routes hit, worst first; none for a fault of the whole feed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<RouteRef>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
     /// Every affected id, sorted. Kept with the evidence.
     #[serde(skip)]
     pub ids: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct RouteRef {
     pub id: String,
     /// What riders call it.
     pub name: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl RouteRef {
+    /// In one list. Enough for any one city's outage, and a bound on what is stored.
+    pub const MOST: usize = 500;
+
+    pub fn cleaned(&self, secrets: &Redactor) -> Self {
+        Self { id: secrets.clean(&self.id, 200), name: secrets.clean(&self.name, 200) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Diagnosis {
     /// How many ids the cause explains.
     pub explains: usize,
@@ -107,7 +161,7 @@ pub struct Diagnosis {
 }
 
 /// A bad id beside the one that was expected, where that is known.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct IdPair {
     pub realtime: String,
     pub schedule: Option<String>,
@@ -115,13 +169,18 @@ pub struct IdPair {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Skipped {
-    pub rule: &'static str,
+    pub rule: RuleId,
     pub reason: &'static str,
 }
 
 impl Finding {
     pub fn is_critical(&self) -> bool {
         self.severity == Severity::Critical
+    }
+
+    /// The rule that is at the bottom of it: its own, or the one that keeps recurring.
+    pub fn underlying_rule(&self) -> &RuleId {
+        self.recurring.as_ref().unwrap_or(&self.rule)
     }
 
     /// Makes everything that came from the feed fit to show and store.

@@ -4,8 +4,8 @@ pub mod address;
 mod agency;
 mod finding;
 pub mod geo;
-mod history;
 mod ids;
+mod incident;
 pub mod limits;
 mod loss;
 mod notice;
@@ -19,9 +19,13 @@ pub mod text;
 mod time;
 
 pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source};
-pub use finding::{Blame, Cause, Diagnosis, Finding, IdPair, RouteRef, Severity, Skipped, Status};
-pub use history::Totals;
+pub use finding::{
+    Blame, Cause, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
+};
 pub use ids::{FeedIndex, RuleId};
+pub use incident::{
+    Ending, Episode, Impact, Incident, IncidentState, Milestone, Outline, Proof, ScheduleRef,
+};
 pub use loss::{ByLoss, Loss, Served};
 pub use notice::{Notice, Topic};
 pub use outcome::{Doubt, Fault, Harm, Outcome, State};
@@ -52,9 +56,14 @@ pub fn short_hash(data: impl AsRef<[u8]>, hex_digits: usize) -> String {
     digest
 }
 
-/// A fast hash that stands in for an id in memory. Not stable between releases, so never stored.
+/// A fast hash that stands in for an id in memory. Not stable between releases, so a stored one may stop matching.
 pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
+}
+
+/// A panic elsewhere must not take every later user of the lock with it.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 /// 128 unguessable bits, as text that is safe in URLs and mail headers.

@@ -1,11 +1,10 @@
 //! Things worth one report that are not incidents.
 
 use jiff::civil::Date;
-use serde::{Deserialize, Serialize};
 
 use super::Time;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     /// Notices with the same key are reported once.
     pub key: String,
@@ -13,8 +12,7 @@ pub struct Notice {
     pub topic: Topic,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Topic {
     /// For the agency: a schedule has been published ahead of time.
     ScheduleChange { agency: String, date: Date, ids_lost: usize, ids_today: usize, covers_today: bool },

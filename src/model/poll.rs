@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Time};
+use super::{Blame, FindingKind, Time};
 
 #[derive(Clone, Debug)]
 pub struct Poll {
@@ -14,17 +14,22 @@ pub struct Poll {
     pub took: Duration,
     /// What the server's clock read, where it said.
     pub server_time: Option<Time>,
+    /// After a failure to connect: whether a witness of our own network answered, if one was asked.
+    pub witness: Option<bool>,
     /// After a 304, the body that the server said still holds.
     pub outcome: Result<Bytes, Failure>,
 }
 
 impl Poll {
     pub fn instant(at: Time, outcome: Result<Bytes, Failure>) -> Self {
-        Self { at, took: Duration::ZERO, server_time: None, outcome }
+        Self { at, took: Duration::ZERO, server_time: None, witness: None, outcome }
     }
 
-    pub fn outcome_name(&self) -> &'static str {
-        self.outcome.as_ref().map_or_else(|failure| failure.kind.name(), |_| "ok")
+    /// `ok`, or the kind of failure.
+    pub fn ending(&self) -> String {
+        self.outcome
+            .as_ref()
+            .map_or_else(|failure| FindingKind::from(failure.kind).to_string(), |_| "ok".to_owned())
     }
 }
 
@@ -54,6 +59,8 @@ pub enum FailureKind {
     Status(u16),
     Denied,
     RateLimited,
+    /// We did not ask, because an earlier 429 told us to wait.
+    Paused,
     /// A schedule download that is no usable GTFS.
     NotASchedule,
     /// Past one of our limits.
@@ -69,28 +76,14 @@ impl FailureKind {
         Failure { kind: self, detail: detail.into() }
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Dns => "dns",
-            Self::Connection => "connection",
-            Self::Tls => "tls",
-            Self::Timeout => "timeout",
-            Self::Redirect => "redirect",
-            Self::Status(_) => "status",
-            Self::Denied => "denied",
-            Self::RateLimited => "rate-limited",
-            Self::NotASchedule => "not-a-schedule",
-            Self::TooLarge => "too-large",
-            Self::Local => "local",
-            Self::Withheld => "withheld",
-        }
-    }
-
     pub fn blame(self) -> Blame {
         match self {
-            Self::Denied | Self::RateLimited | Self::TooLarge | Self::Local | Self::Withheld => {
-                Blame::Operator
-            }
+            Self::Denied
+            | Self::RateLimited
+            | Self::Paused
+            | Self::TooLarge
+            | Self::Local
+            | Self::Withheld => Blame::Operator,
             _ => Blame::Agency,
         }
     }
@@ -103,7 +96,31 @@ impl FailureKind {
         )
     }
 
+    /// Whether no answer came at all.
+    pub fn is_silence(self) -> bool {
+        matches!(self, Self::Dns | Self::Connection | Self::Tls | Self::Timeout)
+    }
+
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Dns | Self::Connection | Self::Timeout | Self::Status(408 | 500..))
+    }
+}
+
+impl From<FailureKind> for FindingKind {
+    fn from(kind: FailureKind) -> Self {
+        match kind {
+            FailureKind::Dns => Self::Dns,
+            FailureKind::Connection => Self::Connection,
+            FailureKind::Tls => Self::Tls,
+            FailureKind::Timeout => Self::Timeout,
+            FailureKind::Redirect => Self::Redirect,
+            FailureKind::Status(_) => Self::Status,
+            FailureKind::Denied => Self::Denied,
+            FailureKind::RateLimited | FailureKind::Paused => Self::RateLimited,
+            FailureKind::NotASchedule => Self::NotASchedule,
+            FailureKind::TooLarge => Self::TooLarge,
+            FailureKind::Local => Self::Local,
+            FailureKind::Withheld => Self::Withheld,
+        }
     }
 }

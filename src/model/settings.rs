@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Severity;
+use super::{RuleId, Severity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -29,7 +29,7 @@ pub struct Settings {
     pub unreliable_threshold: f64,
     pub minimum_trips: u32,
     pub only_deviations: bool,
-    pub rules: BTreeMap<&'static str, RuleSetting>,
+    pub rules: BTreeMap<RuleId, RuleSetting>,
 }
 
 impl Default for Settings {
@@ -57,8 +57,18 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn mutes(&self, rule: &str) -> bool {
+    pub fn mutes(&self, rule: &RuleId) -> bool {
         self.rules.get(rule) == Some(&RuleSetting::Off)
+    }
+
+    /// Whether the rule is muted or lowered, so that it opens nothing.
+    pub fn excuses(&self, rule: &RuleId) -> bool {
+        self.rules.get(rule).is_some_and(|setting| *setting != RuleSetting::Critical)
+    }
+
+    /// Between two polls that are further apart than this, we were not watching.
+    pub fn longest_gap(&self) -> Duration {
+        (self.interval * 3).max(Duration::from_mins(10)) + self.timeout
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::FindingKind;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Html,
@@ -38,15 +40,15 @@ pub fn sniff(body: &[u8]) -> Option<Format> {
     })
 }
 
-impl Format {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Html => "html",
-            Self::Xml => "xml",
-            Self::Json => "json",
-            Self::TextDump | Self::Text => "text",
-            Self::Gzip => "gzip",
-            Self::Zip => "zip",
+impl From<Format> for FindingKind {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Html => Self::Html,
+            Format::Xml => Self::Xml,
+            Format::Json => Self::Json,
+            Format::TextDump | Format::Text => Self::Text,
+            Format::Gzip => Self::Gzip,
+            Format::Zip => Self::Zip,
         }
     }
 }

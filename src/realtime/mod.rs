@@ -13,7 +13,7 @@ use wire::{FeedEntity, FeedHeader, StopTimeUpdate, TripUpdate};
 
 use crate::model::sniff::{Format, sniff};
 use crate::model::text::thousands;
-use crate::model::{fingerprint, limits};
+use crate::model::{FindingKind, fingerprint, limits};
 
 const HEADER: u32 = 1;
 const ENTITY: u32 = 2;
@@ -54,12 +54,12 @@ pub enum Undecodable {
 }
 
 impl Undecodable {
-    pub fn name(&self) -> &'static str {
+    pub fn kind(&self) -> FindingKind {
         match self {
-            Self::OtherFormat(format) => format.name(),
-            Self::Truncated => "truncated",
-            Self::NotProtobuf => "garbage",
-            Self::TooLarge { .. } => "too-large",
+            Self::OtherFormat(format) => (*format).into(),
+            Self::Truncated => FindingKind::Truncated,
+            Self::NotProtobuf => FindingKind::Garbage,
+            Self::TooLarge { .. } => FindingKind::TooLarge,
         }
     }
 }
@@ -77,6 +77,12 @@ pub fn decode(body: &Bytes) -> Result<Snapshot, Undecodable> {
         (_, Undecodable::Truncated) if !starts_like_a_feed(body) => Undecodable::NotProtobuf,
         _ => error,
     })
+}
+
+/// Whether a body is a web page or the like, without decoding it.
+pub fn is_page(body: &[u8]) -> bool {
+    !starts_like_a_feed(body)
+        && matches!(sniff(body), Some(Format::Html | Format::Xml | Format::Json | Format::Text))
 }
 
 /// A header that opens with a short version string, or an entity.
@@ -171,11 +177,6 @@ fn decode_entity(body: &Bytes, encoded: &[u8], decoder: &mut Decoder, budget: &m
 }
 
 impl Entity {
-    /// Changes as the trip advances or its next prediction moves, but not with its timestamp.
-    pub fn prediction_mark(&self) -> u64 {
-        fingerprint((self.stop_update_count, contents(&self.encoded_update, STOP_TIME_UPDATE).next()))
-    }
-
     /// Decodes the stop updates as they are asked for; one that is malformed comes as `None`.
     pub fn stop_updates(&self) -> impl Iterator<Item = Option<StopTimeUpdate>> {
         let mut decoder = Decoder(self.encoded_update.clone());
@@ -188,6 +189,11 @@ impl Entity {
         let says_no_data = |field: Field| field.tag == STOP_RELATIONSHIP && field.number() == Some(NO_DATA);
         contents(&self.encoded_update, STOP_TIME_UPDATE)
             .any(|update| !fields(update).flatten().any(says_no_data))
+    }
+
+    /// Changes as the trip advances or its next prediction moves, but not with its timestamp.
+    pub fn prediction_mark(&self) -> u64 {
+        fingerprint((self.stop_update_count, contents(&self.encoded_update, STOP_TIME_UPDATE).next()))
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::document::{Document, Section, Table};
 use super::links::Links;
 use super::{Action, Item, News, Report, Voice};
-use crate::model::{Agency, Feed, FeedKind, Settings, Time, Topic};
-use crate::watch::Incident;
+use crate::model::{Agency, Cause, Feed, FeedKind, Harm, Incident, Settings, Time, Topic};
+use crate::rules::{Rule, named};
 
 /// What the phrases about an incident can use.
 pub(super) fn values(voice: Voice, agency: &str, incident: &Incident, now: Time) -> Value {
@@ -17,12 +17,17 @@ pub(super) fn values(voice: Voice, agency: &str, incident: &Incident, now: Time)
         "feed": voice.kind(incident.kind),
         "loss": voice.say(&format!("loss.{}", incident.kind.key())),
         "rule": finding.rule,
-        "kind": finding.kind.as_deref().unwrap_or_default(),
+        "kind": finding.kind.map(|kind| kind.to_string()).unwrap_or_default(),
         "count": voice.number(finding.count as u64),
         "of": voice.number(finding.of as u64),
         "share": voice.percent(finding.share),
+        "lost": voice.percent(incident.impact.share),
+        "is_partial": incident.impact.share < Harm::EVERYWHERE && !finding.routes.is_empty(),
         "routes": voice.routes(&finding.routes),
-        "since": voice.time(incident.began(), &incident.time_zone()),
+        "since": voice.time(incident.episode.began, &incident.time_zone()),
+        "first_since": voice.time(incident.began(), &incident.time_zone()),
+        "data_time": finding.data_time.map(|time| voice.time(time, &incident.time_zone())),
+        "episodes": incident.episodes().count(),
         "lasted": voice.span(incident.lasted(now)),
         "example": finding.examples.first().map_or("", String::as_str),
     })
@@ -30,7 +35,10 @@ pub(super) fn values(voice: Voice, agency: &str, incident: &Incident, now: Time)
 
 /// The phrase of a family that best fits an incident: by cause, by rule, or for any.
 pub(super) fn about(voice: Voice, family: &str, incident: &Incident, values: &Value) -> String {
-    let cause = incident.finding.cause.map(|cause| cause.to_string());
+    // Both rules that name causes can fail to find one.
+    let is_telling =
+        |cause: &Cause| *cause != Cause::Unexplained || incident.finding.rule == named::UNKNOWN_TRIP.id();
+    let cause = incident.finding.cause.filter(is_telling).map(|cause| cause.to_string());
     let keys: Vec<_> = cause
         .iter()
         .map(String::as_str)
@@ -43,7 +51,7 @@ pub(super) fn about(voice: Voice, family: &str, incident: &Incident, values: &Va
 impl Voice<'_> {
     /// What is wrong, in a line.
     pub fn problem(self, agency: &str, incident: &Incident) -> String {
-        about(self, "problem", incident, &values(self, agency, incident, incident.opened_at))
+        about(self, "problem", incident, &values(self, agency, incident, incident.opened_at()))
     }
 }
 
@@ -76,13 +84,18 @@ fn departures(feed: &Feed) -> Vec<String> {
     changed.map(|(own, _)| own).chain(rewrite).map(|setting| format!("--set {}", quote(&setting))).collect()
 }
 
+pub fn shows_in_one_poll(incident: &Incident) -> bool {
+    !Rule::has(&incident.finding.rule, |rule| rule.needs_history)
+}
+
 /// A command that shows the fault: against the live feed, or on the files of the evidence page.
 pub fn reproduction(agency: &Agency, incident: &Incident, from_evidence: bool) -> Option<String> {
     let feed = agency.feeds.iter().find(|feed| feed.id == incident.feed)?;
     let schedules = agency.feeds.iter().filter(|it| it.kind == FeedKind::Schedule);
     let mut words = vec!["feedwatch check".to_owned()];
     if from_evidence {
-        words.extend(incident.schedules.iter().map(|it| format!("--schedule schedule-{}.zip", it.hash)));
+        words
+            .extend(incident.proof.schedules.iter().map(|it| format!("--schedule schedule-{}.zip", it.hash)));
     } else {
         words.extend(schedules.map(|it| format!("--schedule {}", quote(&it.source.shown))));
     }
@@ -96,7 +109,7 @@ pub fn reproduction(agency: &Agency, incident: &Incident, from_evidence: bool) -
     let headers = feed.source.headers.iter().filter(|_| !from_evidence);
     words.extend(headers.map(|(name, _)| format!("--header {}", quote(&format!("{name}: YOUR_VALUE")))));
     words.extend(departures(feed));
-    words.extend(from_evidence.then(|| format!("--at {}", incident.evidence_at)));
+    words.extend(from_evidence.then(|| format!("--at {}", incident.proof.at)));
     Some(words.join(" "))
 }
 
@@ -136,7 +149,8 @@ impl Composer<'_, '_> {
             ..Document::default()
         };
         if lead.news == News::Closed {
-            let recovered = voice.time(incident.recovered_at.unwrap_or(report.at), &incident.time_zone());
+            let recovered =
+                voice.time(incident.episode.recovered_at.unwrap_or(report.at), &incident.time_zone());
             document.title = voice.with("closed.title", &values);
             document.lead = vec![
                 voice.fact(
@@ -150,7 +164,7 @@ impl Composer<'_, '_> {
                     "lasted",
                     voice.with(
                         "closed.lasted",
-                        &json!({ "lasted": values["lasted"], "recovered": recovered }),
+                        &json!({ "lasted": values["lasted"], "recovered": recovered, "episodes": values["episodes"] }),
                     ),
                 ),
                 voice.fact("problem", about(voice, "problem", incident, &values)),
@@ -226,7 +240,7 @@ impl Composer<'_, '_> {
         if let Some(earlier) = item.earlier.as_ref().filter(|_| item.news == News::Worse) {
             paragraphs.push(voice.with(
                 "worse",
-                &json!({ "before": voice.percent(earlier.share), "now": voice.percent(incident.share) }),
+                &json!({ "before": voice.percent(earlier.share), "now": voice.percent(incident.impact.share) }),
             ));
         }
         let riders = Some(incident.riders_affected()).filter(|riders| *riders > 0);
@@ -252,7 +266,7 @@ impl Composer<'_, '_> {
         let (voice, finding) = (self.voice, &incident.finding);
         let mut values = values(voice, &self.agency.name, incident, now);
         values["close_after"] = voice.span(incident.close_after).into();
-        let rule = std::iter::once(finding.rule.clone())
+        let rule = std::iter::once(finding.rule.to_string())
             .chain(finding.codes.iter().cloned())
             .chain(finding.cause.map(|it| it.to_string()))
             .join(", ");
@@ -260,11 +274,15 @@ impl Composer<'_, '_> {
             voice.literal("address", &incident.source),
             voice.literal("rule", rule),
             voice.fact("finding", &finding.message),
-            voice.literal("first_seen", incident.since.to_string()),
-            voice.literal("last_seen", incident.last_judged_at.to_string()),
+            voice.literal("first_seen", incident.episode.began.to_string()),
+            voice.literal("last_seen", incident.episode.last_judged_at.to_string()),
         ];
         facts.extend(
-            incident.schedules.iter().map(|it| voice.literal("schedule", voice.with("schedule", &json!(it)))),
+            incident
+                .proof
+                .schedules
+                .iter()
+                .map(|it| voice.literal("schedule", voice.with("schedule", &json!(it)))),
         );
         let mut table = None;
         match &finding.diagnosis {
@@ -301,7 +319,7 @@ impl Composer<'_, '_> {
             table,
             commands: command
                 .map(|it| {
-                    voice.literal(if incident.shows_in_one_poll() { "reproduce" } else { "inspect" }, it)
+                    voice.literal(if shows_in_one_poll(incident) { "reproduce" } else { "inspect" }, it)
                 })
                 .into_iter()
                 .collect(),
@@ -358,7 +376,14 @@ impl Composer<'_, '_> {
 }
 
 pub(super) fn news_key(item: &Item) -> &'static str {
-    if item.news == News::Opened && item.earlier.is_some() { "relapsed" } else { item.news.name() }
+    match item.news {
+        News::Opened if item.earlier.is_some() => "relapsed",
+        News::Opened => "opened",
+        News::Changed => "changed",
+        News::Worse => "worse",
+        News::Closed => "closed",
+        News::Reminder => "reminder",
+    }
 }
 
 pub(super) fn add_part(document: &mut Document, title: String, mut sections: Vec<Section>) {

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::Voice;
 use super::compose::{about, add_part, values};
 use super::document::{Document, Fact, Section};
-use crate::model::{Agency, FeedKind, Time, Totals, share};
-use crate::watch::{Ending, Incident};
+use crate::measure::Totals;
+use crate::model::{Agency, Ending, FeedKind, Incident, RuleId, Time, share};
 
 pub struct Digest {
     pub from: Time,
@@ -26,23 +26,21 @@ pub struct AgencyDigest {
     /// Those that were open at some time in the period.
     pub incidents: Vec<Incident>,
     /// The schedule's last day, when that is near.
-    pub expires: Option<String>,
-    pub schedule_errors: Vec<String>,
+    pub expires: Option<jiff::civil::Date>,
+    pub schedule_errors: Vec<RuleId>,
 }
 
 pub struct FeedDigest {
     pub kind: FeedKind,
     pub totals: Totals,
     /// The rules that gave errors.
-    pub errors: Vec<String>,
+    pub errors: Vec<RuleId>,
 }
 
 const AGENCIES_LISTED: usize = 30;
 
 fn sum<'a>(feeds: impl IntoIterator<Item = &'a FeedDigest>) -> Totals {
-    let mut sum = Totals::default();
-    feeds.into_iter().for_each(|feed| sum += feed.totals);
-    sum
+    feeds.into_iter().map(|feed| feed.totals).sum()
 }
 
 /// To a tenth of a percent, never rounded up to 100.
@@ -76,7 +74,7 @@ impl Digest {
     fn repairs<'a>(voice: Voice, incidents: impl Iterator<Item = &'a Incident> + Clone, now: Time) -> Fact {
         let fixed: Vec<Duration> = incidents
             .clone()
-            .filter(|it| it.ending == Some(Ending::Fixed))
+            .filter(|it| it.ending() == Some(Ending::Fixed))
             .map(|it| it.lasted(now))
             .sorted()
             .collect();
@@ -108,7 +106,7 @@ impl Digest {
         )
     }
 
-    fn errors<'a>(voice: Voice, rules: impl IntoIterator<Item = &'a String>) -> Option<Fact> {
+    fn errors<'a>(voice: Voice, rules: impl IntoIterator<Item = &'a RuleId>) -> Option<Fact> {
         let rules = rules.into_iter().unique().join(", ");
         (!rules.is_empty()).then(|| voice.literal("errors", rules))
     }

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{News, Report};
-use crate::model::{FeedKind, Notice, Time};
-use crate::watch::Incident;
+use crate::model::{FeedKind, Harm, Incident, Notice, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
@@ -23,6 +22,8 @@ pub struct Ledger {
     pub sent: BTreeMap<String, Vec<Time>>,
     /// Not yet reported.
     pub notices: Vec<Notice>,
+    /// In a replay, which may well begin with the fault: a feed need not have passed first.
+    pub trusts_unproven_feeds: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +35,7 @@ pub enum Channel {
     Webhook,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Recipient {
     /// Absent for ops.
     pub agency: Option<String>,
@@ -51,7 +52,7 @@ impl Recipient {
 }
 
 /// The last that one recipient heard of one incident.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Told {
     pub recipient: Recipient,
     pub at: Time,
@@ -63,21 +64,20 @@ pub struct Told {
     pub latest: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Acknowledgement {
     pub at: Time,
     pub by: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subscription {
     pub consent: Option<Consent>,
     /// Absent until they choose.
     pub preferences: Option<Preferences>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Consent {
     /// Has had the one report that asks.
     Invited,
@@ -87,7 +87,7 @@ pub enum Consent {
     Unsubscribed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Preferences {
     pub incidents: bool,
     pub digests: bool,
@@ -110,7 +110,7 @@ impl Preferences {
         self.incidents
             && (self.routes.is_empty()
                 || hit.is_empty()
-                || incident.share >= 0.9
+                || incident.impact.share >= Harm::EVERYWHERE
                 || self.routes.iter().any(is_hit))
     }
 
@@ -121,7 +121,7 @@ impl Preferences {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Silence {
     pub id: String,
     pub agency: String,
@@ -152,7 +152,7 @@ impl Report {
                 at: self.at,
                 share: earlier
                     .filter(|_| item.news == News::Reminder)
-                    .map_or(item.incident.share, |it| it.share),
+                    .map_or(item.incident.impact.share, |it| it.share),
                 reminders: earlier.filter(|_| item.news == News::Reminder).map_or(0, |it| it.reminders + 1),
                 ended: item.news == News::Closed,
                 thread: earlier.map_or(message_id, |it| &it.thread).to_owned(),
@@ -162,11 +162,14 @@ impl Report {
         })
     }
 
-    /// The incidents whose acknowledgement no longer holds: they are worse than was acknowledged, or back.
+    /// The incidents whose acknowledgement no longer holds: they are worse than was acknowledged, back, or another fault.
     pub fn unacknowledges<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = &'a str> {
         let outdates = |item: &&super::Item| {
             let acknowledged = ledger.acknowledgements.get(&item.incident.id);
-            acknowledged.is_some_and(|it| item.news == News::Worse || it.at < item.incident.episode_opened_at)
+            acknowledged.is_some_and(|it| {
+                item.news == News::Worse
+                    || it.at < item.incident.episode.opened_at.max(item.incident.changed_at)
+            })
         };
         self.items.iter().filter(outdates).map(|item| item.incident.id.as_str())
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Recipient;
 use crate::model::random_token;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Link {
     pub token: String,
     pub action: Action,

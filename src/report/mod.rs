@@ -10,7 +10,7 @@ mod plan;
 mod summary;
 mod templates;
 
-pub use compose::reproduction;
+pub use compose::{reproduction, shows_in_one_poll};
 pub use digest::{AgencyDigest, Digest, FeedDigest};
 pub use document::Voice;
 pub use ledger::{
@@ -18,5 +18,5 @@ pub use ledger::{
 };
 pub use links::{Action, Link};
 pub use outgoing::{Outgoing, Press, Printed};
-pub use plan::{Item, News, Plan, Report, plan, readers};
+pub use plan::{Item, News, Plan, Report, ReportKind, plan, readers};
 pub use templates::Templates;

@@ -2,26 +2,24 @@
 
 use anyhow::Context as _;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::compose::Composer;
 use super::document::Document;
 use super::links::Links;
 use super::summary::Summariser;
-use super::{Action, Channel, Digest, Link, Recipient, Report, Templates, Voice};
+use super::{Action, Channel, Digest, Link, Recipient, Report, ReportKind, Templates, Voice};
 use crate::config::Config;
 use crate::model::{Time, random_token};
 
 /// A message as it is stored and sent. Every attempt sends the same one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Outgoing {
     /// Its Message-ID, without the angle brackets.
     pub id: String,
     pub at: Time,
     pub recipient: Recipient,
-    /// `opened`, `worse`, `reminder`, `closed`, `notice`, `digest` or `test`.
-    pub kind: String,
+    pub kind: ReportKind,
     pub rank: u64,
     pub subject: String,
     /// For a webhook, the JSON to post.
@@ -112,7 +110,7 @@ impl<'a> Press<'a> {
                 document
             }
         };
-        self.print(document, links, "digest", now, &[])
+        self.print(document, links, ReportKind::Digest, now, &[])
     }
 
     pub fn test(&self, recipient: &Recipient, now: Time) -> anyhow::Result<Printed> {
@@ -125,14 +123,14 @@ impl<'a> Press<'a> {
             footer: vec![voice.say("test.footer")],
             ..Document::default()
         };
-        self.print(document, self.links(recipient), "test", now, &[])
+        self.print(document, self.links(recipient), ReportKind::Test, now, &[])
     }
 
     fn print(
         &self,
         mut document: Document,
         mut links: Links,
-        kind: &str,
+        kind: ReportKind,
         at: Time,
         incidents: &[Value],
     ) -> anyhow::Result<Printed> {
@@ -162,7 +160,7 @@ impl<'a> Press<'a> {
             id,
             at,
             recipient: recipient.clone(),
-            kind: kind.to_owned(),
+            kind,
             rank: 0,
             subject: document.subject,
             text,

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Channel, Consent, Ledger, Preferences, Recipient, Told};
 use crate::config::{Config, Mail};
-use crate::model::{Agency, Blame, Notice, Time, Topic};
-use crate::watch::{Ending, Incident, Phase};
+use crate::model::{Agency, Blame, Doubt, Ending, Incident, IncidentState, Notice, Time, Topic};
+
+const NEVER_PASSED: &str = "the feed has never passed, so the fault may be in our configuration";
 
 pub(super) const DAY: Duration = Duration::from_hours(24);
 
@@ -45,22 +46,44 @@ pub struct Item {
 }
 
 /// The most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum News {
     Opened,
+    /// It has a new root cause.
+    Changed,
     Worse,
     Closed,
     Reminder,
 }
 
-impl News {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Opened => "opened",
-            Self::Worse => "worse",
-            Self::Closed => "closed",
-            Self::Reminder => "reminder",
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReportKind {
+    Opened,
+    Changed,
+    Worse,
+    Closed,
+    Reminder,
+    Notice,
+    Digest,
+    Test,
+}
+
+impl std::fmt::Display for ReportKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl From<News> for ReportKind {
+    fn from(news: News) -> Self {
+        match news {
+            News::Opened => Self::Opened,
+            News::Changed => Self::Changed,
+            News::Worse => Self::Worse,
+            News::Closed => Self::Closed,
+            News::Reminder => Self::Reminder,
         }
     }
 }
@@ -71,8 +94,8 @@ impl Report {
         self.items.iter().min_by_key(|item| item.news)
     }
 
-    pub fn kind(&self) -> &'static str {
-        self.lead().map_or("notice", |item| item.news.name())
+    pub fn kind(&self) -> ReportKind {
+        self.lead().map_or(ReportKind::Notice, |item| item.news.into())
     }
 }
 
@@ -187,20 +210,23 @@ impl Planner<'_> {
             if has_heard || self.plan.reports.iter().rev().take(2 * readers.len()).any(is_hearing) {
                 continue;
             }
-            let reason = self.hold(incident).unwrap_or_else(|| {
-                if agency.contacts.is_empty() && agency.subscribers.is_empty() {
+            let reason = self
+                .hold(incident)
+                .or_else(|| self.hold_for_ops(incident).map(str::to_owned))
+                .unwrap_or_else(|| {
+                    if agency.contacts.is_empty() && agency.subscribers.is_empty() {
                     "the agency has no contacts or subscribers"
                 } else if readers.is_empty() {
                     "no recipient: each contact has had their one report, has unsubscribed, or is suspended"
-                } else if !incident.had_passed && readers.iter().all(|reader| reader.is_stranger) {
-                    "the feed has never passed, so the fault may be in our configuration"
+                } else if !incident.proof.has_passed && readers.iter().all(|reader| reader.is_stranger) {
+                    NEVER_PASSED
                 } else if !readers.iter().any(|reader| reader.preferences.concerns(incident)) {
                     "no subscriber has chosen these routes, or incidents at all"
                 } else {
                     delay.unwrap_or("other incidents may follow in a moment")
                 }
                 .to_owned()
-            });
+                });
             self.plan.waiting.insert(incident.id.clone(), reason);
         }
     }
@@ -211,10 +237,28 @@ impl Planner<'_> {
         {
             self.wake_at(silence.until);
             Some(format!("silenced until {}: {}", silence.until, silence.reason))
-        } else if !incident.seen_in_service {
+        } else if !incident.proof.seen_in_service {
             Some("the fault has only been seen outside service hours".to_owned())
         } else {
-            (!incident.verified).then(|| "the fault has not been seen since the robot restarted".to_owned())
+            match incident.proof.doubt? {
+                Doubt::Restarted => Some("the fault has not been seen since the robot restarted".to_owned()),
+                Doubt::OurNetwork | Doubt::OurCopy => {
+                    Some("a fault of our own keeps this one from being confirmed".to_owned())
+                }
+                Doubt::NoWitness => None,
+            }
+        }
+    }
+
+    /// Why ops must look at an incident before its agency hears of it. With no ops, there is nobody to wait for.
+    fn hold_for_ops(&self, incident: &Incident) -> Option<&'static str> {
+        let ops = &self.config.ops;
+        if ops.emails.is_empty() && ops.webhooks.is_empty() {
+            None
+        } else if incident.proof.doubt == Some(Doubt::NoWitness) {
+            Some("nothing can show that our own network works; set `connectivity_check`")
+        } else {
+            (!incident.proof.has_passed && !self.ledger.trusts_unproven_feeds).then_some(NEVER_PASSED)
         }
     }
 
@@ -222,25 +266,31 @@ impl Planner<'_> {
     fn news(&mut self, reader: &Reader, incident: &Incident, told: Option<&Told>) -> Option<(News, Time)> {
         let mail = &self.config.mail;
         let following = told.filter(|told| !told.ended);
-        if let Some(closed_at) = incident.closed_at {
+        if let Some(closed_at) = incident.closed_at() {
             return (following.is_some()
-                && incident.ending == Some(Ending::Fixed)
+                && incident.ending() == Some(Ending::Fixed)
                 && reader.preferences.incidents)
                 .then_some((News::Closed, closed_at + mail.group_wait));
         }
         if !reader.preferences.concerns(incident)
-            || (reader.is_stranger && !incident.had_passed)
+            || (reader.is_stranger && !incident.proof.has_passed)
+            || (reader.recipient.agency.is_some()
+                && following.is_none()
+                && self.hold_for_ops(incident).is_some())
             || self.hold(incident).is_some()
         {
             return None;
         }
         let (news, ready) = match following {
-            None => (News::Opened, incident.episode_opened_at + mail.group_wait),
-            Some(told) if incident.share >= 2.0 * told.share && incident.share > 0.0 => {
-                (News::Worse, incident.worsened_at + mail.group_wait)
+            None => (News::Opened, incident.episode.opened_at + mail.group_wait),
+            Some(told) if incident.changed_at > told.at && incident.state == IncidentState::Failing => {
+                (News::Changed, incident.changed_at + mail.group_wait)
+            }
+            Some(told) if incident.impact.share >= 2.0 * told.share && incident.impact.share > 0.0 => {
+                (News::Worse, incident.impact.worsened_at + mail.group_wait)
             }
             Some(_)
-                if incident.phase != Phase::Failing
+                if incident.state != IncidentState::Failing
                     || self.ledger.acknowledgements.contains_key(&incident.id) =>
             {
                 return None;

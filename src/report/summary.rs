@@ -10,8 +10,7 @@ use super::document::{Button, Document, Section};
 use super::links::Links;
 use super::{Action, News, Report, Voice};
 use crate::config::Config;
-use crate::model::{Agency, Blame, Topic};
-use crate::watch::Incident;
+use crate::model::{Agency, Blame, Incident, Topic};
 
 /// Past this the dashboard is the better place to look.
 const LISTED: usize = 40;
@@ -92,9 +91,9 @@ impl<'a, 'b> Summariser<'a, 'b> {
     fn section(&mut self, entry: &Entry<'a>, report: &Report) -> Section {
         let (voice, first) = (self.voice, entry.incidents[0]);
         let riders = total(&entry.incidents, Incident::riders_affected);
-        let mut line = json!({ "riders": voice.number(riders), "partner": entry.incidents.iter().any(|it| it.partner), "ours": first.blame == Blame::Operator });
+        let mut line = json!({ "riders": voice.number(riders), "partner": entry.incidents.iter().any(|it| it.impact.partner), "ours": first.blame == Blame::Operator });
         (line["since"], line["lasted"], line["open"]) = (
-            first.since.to_string().into(),
+            first.episode.began.to_string().into(),
             voice.span(first.lasted(report.at)).into(),
             first.is_open().into(),
         );

@@ -3,7 +3,6 @@
 mod dating;
 mod mention;
 mod observation;
-mod service;
 mod stray;
 
 use std::sync::Arc;
@@ -15,7 +14,6 @@ use dating::Claim;
 pub use dating::Clock;
 pub use mention::Mention;
 pub use observation::{Age, AgeBasis, Content, Observation};
-pub use service::{Coverage, Peaks, RouteCoverage, RouteFilter, Service};
 pub use stray::Footing;
 
 use crate::model::{Rewrite, Time, fingerprint};

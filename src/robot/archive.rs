@@ -12,7 +12,7 @@ use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 
 use super::{ScheduleCache, lock};
-use crate::model::{Agency, Failure, FeedId, FeedKind, Poll, Time, limits};
+use crate::model::{Agency, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits};
 
 const EXTENSION: &str = "polls";
 const FORMAT: u32 = 1;
@@ -28,6 +28,8 @@ pub(super) struct Record {
     pub ordinal: usize,
     took_ms: u64,
     server_time: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    witness: Option<bool>,
     pub failure: Option<Failure>,
     /// The hash of the version that a schedule download gave.
     pub schedule: Option<String>,
@@ -37,8 +39,8 @@ pub(super) struct Record {
 }
 
 impl Record {
-    fn new(agency: &Agency, position: usize, at: Time, failure: Option<&Failure>) -> Self {
-        let feed = &agency.feeds[position];
+    fn new(agency: &Agency, position: FeedIndex, at: Time, failure: Option<&Failure>) -> Self {
+        let feed = &agency[position];
         Self {
             format: FORMAT,
             at_ms: at.millis(),
@@ -48,6 +50,7 @@ impl Record {
             ordinal: feed.ordinal,
             took_ms: 0,
             server_time: None,
+            witness: None,
             failure: failure.cloned(),
             schedule: None,
             body_bytes: 0,
@@ -68,6 +71,7 @@ impl Record {
             at: Time::from_millis(self.at_ms),
             took: Duration::from_millis(self.took_ms),
             server_time: self.server_time,
+            witness: self.witness,
             outcome,
         })
     }
@@ -88,9 +92,11 @@ impl Recorder {
         Self { folder, file: Mutex::default() }
     }
 
-    pub fn record_poll(&self, agency: &Agency, position: usize, poll: &Poll) -> Result<()> {
+    pub fn record_poll(&self, agency: &Agency, position: FeedIndex, poll: &Poll) -> Result<()> {
         let mut record = Record::new(agency, position, poll.at, poll.outcome.as_ref().err());
-        (record.took_ms, record.server_time) = (poll.took.as_millis() as u64, poll.server_time);
+        record.took_ms = poll.took.as_millis() as u64;
+        record.server_time = poll.server_time;
+        record.witness = poll.witness;
         if let Ok(body) = &poll.outcome {
             GzEncoder::new(agency.secrets.mask(body).as_slice(), Compression::fast())
                 .read_to_end(&mut record.body)?;
@@ -101,7 +107,7 @@ impl Recorder {
     pub fn record_schedule(
         &self,
         agency: &Agency,
-        position: usize,
+        position: FeedIndex,
         outcome: Result<&str, &Failure>,
         cache: &ScheduleCache,
         now: Time,

@@ -5,19 +5,20 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::FeedLog;
-use crate::model::{Agency, FeedId, Notice, Time};
-use crate::store::{Attachment, Bucket, FeedDetail, FeedStatus, Series, Tx};
-use crate::watch::{Effect, Incident, Memory};
+use super::history_log::Unwritten;
+use crate::model::{Agency, FeedId, Incident, Notice, Time};
+use crate::store::{Attachment, FeedDetail, FeedStatus, Tx};
+use crate::watch::{Effect, SavedState};
 
 /// Later values replace earlier ones, so it stays small while the store is away.
 #[derive(Default)]
 pub struct Backlog {
     incidents: HashMap<String, Incident>,
     attachments: HashMap<String, Attachment>,
-    memories: HashMap<FeedId, Memory>,
+    states: HashMap<FeedId, SavedState>,
     statuses: HashMap<FeedId, FeedStatus>,
     details: HashMap<FeedId, FeedDetail>,
-    buckets: Vec<(Series, Bucket)>,
+    history: Vec<Unwritten>,
     notices: Vec<Notice>,
 }
 
@@ -26,11 +27,11 @@ impl Backlog {
     pub fn absorb(&mut self, agency: &Agency, logs: &mut [FeedLog], effect: Effect) -> Option<Effect> {
         match effect {
             Effect::Judged(judged) => {
-                let (feed, log) = (&agency.feeds[judged.feed], &mut logs[judged.feed]);
-                let entry = log.enter(feed, *judged);
+                let (feed, log) = (&agency[judged.feed], &mut logs[judged.feed.0]);
+                let entry = log.enter(feed, &agency.secrets, *judged);
                 self.statuses.insert(feed.id.clone(), entry.status);
                 self.details.extend(entry.detail.map(|detail| (feed.id.clone(), detail)));
-                self.buckets.extend(entry.bucket);
+                self.history.extend(entry.history);
             }
             Effect::Incident(incident, evidence) => {
                 if let Some(evidence) = evidence {
@@ -46,8 +47,8 @@ impl Backlog {
                 self.incidents.insert(incident.id.clone(), *incident);
             }
             Effect::Notice(notice) => self.notices.push(notice),
-            Effect::Save { feed, memory } => {
-                drop(self.memories.insert(agency.feeds[feed].id.clone(), *memory))
+            Effect::Save { feed, state } => {
+                self.states.insert(agency[feed].id.clone(), *state);
             }
             other => return Some(other),
         }
@@ -60,16 +61,16 @@ impl Backlog {
 
     /// Takes the history that `logs` have not handed over yet.
     pub fn drain(&mut self, logs: &mut [FeedLog]) {
-        self.buckets.extend(logs.iter_mut().filter_map(FeedLog::take_bucket));
+        self.history.extend(logs.iter_mut().map(|log| log.history.take_all()));
     }
 
     pub fn append(&mut self, mut newer: Self) {
         self.incidents.extend(newer.incidents);
         self.attachments.extend(newer.attachments);
-        self.memories.extend(newer.memories);
+        self.states.extend(newer.states);
         self.statuses.extend(newer.statuses);
         self.details.extend(newer.details);
-        self.buckets.append(&mut newer.buckets);
+        self.history.append(&mut newer.history);
         self.notices.append(&mut newer.notices);
     }
 
@@ -88,11 +89,16 @@ impl Backlog {
         for notice in &self.notices {
             tx.add_notice(notice).await?;
         }
-        tx.put_memories(&self.memories, now).await?;
+        tx.put_states(&self.states, now).await?;
         tx.put_statuses(&self.statuses, now).await?;
         tx.put_details(&self.details, now).await?;
-        for (series, bucket) in &self.buckets {
-            tx.add_history(*series, bucket).await?;
+        for history in &self.history {
+            for bucket in &history.buckets {
+                tx.add_history(history.feed, bucket, &history.zone).await?;
+            }
+            for (date, figures) in &history.days {
+                tx.add_day(history.feed, *date, figures).await?;
+            }
         }
         Ok(())
     }

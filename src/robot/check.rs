@@ -14,11 +14,14 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::{cache, cores, lock};
 use crate::config::Config;
 use crate::fetch::{Fetcher, Patience, Session};
-use crate::model::{Agency, Failure, FailureKind, Feed, FeedKind, Place, Poll, Time, Validators, short_hash};
-use crate::realtime::{Undecodable, decode};
+use crate::model::{
+    Agency, Failure, FailureKind, Feed, FeedIndex, FeedKind, Incident, Outcome, Place, Poll, Time,
+    Validators, short_hash,
+};
+use crate::realtime::{Undecodable, decode, is_page};
 use crate::rules::Judgement;
 use crate::schedule::{self, Archive, Schedule};
-use crate::watch::{Download, Effect, Event, Hosts, Incident, Mode, Surroundings, Version, Watch};
+use crate::watch::{Download, Effect, Event, HostHealth, Hosts, Judged, Mode, Polled, Version, Watch};
 
 const AGENCIES_AT_ONCE: usize = 128;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -26,7 +29,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// The result for one feed.
 pub struct Row {
     pub agency: Arc<Agency>,
-    pub position: usize,
+    pub position: FeedIndex,
+    pub outcome: Outcome,
     pub judgement: Judgement,
     /// For a schedule.
     pub version: Option<Version>,
@@ -36,7 +40,7 @@ pub struct Row {
 
 impl Row {
     pub fn feed(&self) -> &Feed {
-        &self.agency.feeds[self.position]
+        &self.agency[self.position]
     }
 }
 
@@ -88,10 +92,10 @@ impl Checker {
             };
             let polls = join_all(realtime.iter().map(|feed| self.poll(feed)));
             let (schedules, polls) = tokio::join!(join_all(schedule_feeds.into_iter().map(obtain)), polls);
-            let arounds: Vec<_> =
+            let healths: Vec<_> =
                 realtime.iter().zip(&polls).map(|(feed, poll)| lock(hosts).observe(feed, poll)).collect();
-            let is_plain = arounds.iter().all(|it| it.clock_error.is_none())
-                && polls.iter().all(|it| it.outcome.is_ok());
+            let is_plain = healths.iter().all(|it| it.clock_error.is_none())
+                && polls.iter().all(|it| it.outcome.as_ref().is_ok_and(|body| !is_page(body)));
             let gathered = Gathered {
                 agency: Arc::clone(agency),
                 now: polls.first().map_or_else(|| self.now(), |poll| poll.at),
@@ -260,42 +264,51 @@ struct Gathered {
 
 impl Gathered {
     async fn judge(self, hosts: &std::sync::Mutex<Hosts>) -> Vec<Row> {
-        let arounds: Vec<_> = self.agency.feeds.iter().map(|feed| lock(hosts).around(feed)).collect();
-        match tokio::task::spawn_blocking(move || self.rows(&arounds)).await {
+        let healths: Vec<_> = self.agency.feeds.iter().map(|feed| lock(hosts).health(feed)).collect();
+        match tokio::task::spawn_blocking(move || self.rows(&healths)).await {
             Ok(rows) => rows,
             Err(error) => std::panic::resume_unwind(error.into_panic()),
         }
     }
 
-    fn rows(self, arounds: &[Surroundings]) -> Vec<Row> {
+    fn rows(self, healths: &[HostHealth]) -> Vec<Row> {
         let Self { agency, now, schedules, polls } = self;
         let mut watch = Watch::new(Arc::clone(&agency), Mode::OneOff);
-        let first_realtime = schedules.len();
-        let fetched = |(feed, loaded): (usize, Loaded)| {
-            let outcome = loaded
-                .map(|schedule| Download { schedule: Some(schedule), validators: Validators::default() });
-            (feed, now, Event::ScheduleFetched { feed, outcome })
-        };
-        // Positions come last, as their rules read what alerts and trip updates said.
-        let polled = (first_realtime..)
-            .zip(polls)
-            .sorted_by_key(|(feed, _)| agency.feeds[*feed].kind == FeedKind::VehiclePositions);
-        let polled = polled.map(|(feed, poll)| (feed, poll.at, Event::Polled { feed, poll }));
+        let mut feeds = agency.indexed_feeds().map(|(index, _)| index).zip(healths.iter().copied());
+        let mut events = Vec::new();
+        for (loaded, (feed, health)) in schedules.into_iter().zip(&mut feeds) {
+            let download = |schedule| Download {
+                schedule: Some(schedule),
+                validators: Validators::default(),
+                is_afresh: true,
+            };
+            events.push(Event::ScheduleFetched {
+                feed,
+                outcome: loaded.map(download),
+                network: health.network,
+            });
+        }
+        events.push(Event::Polled(
+            polls
+                .into_iter()
+                .zip(feeds)
+                .map(|(poll, (feed, health))| Polled { feed, poll, health })
+                .collect(),
+        ));
         let mut latest = std::collections::BTreeMap::new();
-        for (feed, at, event) in schedules.into_iter().enumerate().map(fetched).chain(polled) {
-            for effect in watch.handle(event, arounds[feed], at) {
-                if let Effect::Judged(judged) = effect {
-                    latest.insert(judged.feed, judged);
-                }
+        for effect in events.into_iter().flat_map(|event| watch.handle(event, now)) {
+            if let Effect::Judged(judged) = effect {
+                latest.insert(judged.feed, *judged);
             }
         }
-        let row = |(position, judged): (usize, Box<crate::watch::Judged>)| Row {
+        let row = |judged: Judged| Row {
             agency: Arc::clone(&agency),
-            position,
-            version: watch.published(position).cloned(),
-            incident: watch.preview(&judged),
+            position: judged.feed,
+            version: watch.published(judged.feed).cloned(),
+            incident: judged.preview.map(|incident| *incident),
+            outcome: judged.outcome,
             judgement: judged.judgement,
         };
-        latest.into_iter().map(row).collect()
+        latest.into_values().map(row).collect()
     }
 }

@@ -8,10 +8,10 @@ use croner::Cron;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
-use crate::model::{Agency, Blame, FeedKind, Severity, Time};
+use crate::model::{Agency, Blame, Doubt, FeedKind, Incident, Severity, Time};
 use crate::report::{AgencyDigest, Digest, FeedDigest, Press, readers};
 use crate::rules::named;
-use crate::store::{IncidentFilter, Series, Store};
+use crate::store::{IncidentFilter, Store, WatchedFeed};
 
 /// The latest time, not after `now`, that a cron expression names in a zone.
 fn latest(cron: &Cron, zone: &TimeZone, now: Time) -> Option<Time> {
@@ -74,11 +74,14 @@ async fn gather(
     only: Option<&str>,
     period: (Time, Time),
 ) -> Result<Vec<AgencyDigest>> {
-    let (details, memories) = (store.details(only).await?, store.memories(only).await?);
+    let (details, states) = (store.details(only).await?, store.states(only).await?);
     let mut incidents =
         store.incidents(&IncidentFilter { agency: only, ..IncidentFilter::open_since(period.0) }).await?;
+    let is_theirs = |it: &Incident| {
+        it.blame == Blame::Agency && it.proof.has_passed && it.proof.doubt != Some(Doubt::NoWitness)
+    };
     incidents.retain(|it| {
-        it.opened_at < period.1 && it.seen_in_service && (only.is_none() || it.blame == Blame::Agency)
+        it.opened_at() < period.1 && it.proof.seen_in_service && (only.is_none() || is_theirs(it))
     });
     let mut incidents = incidents.into_iter().into_group_map_by(|incident| incident.agency.clone());
     let mut digests = Vec::new();
@@ -95,21 +98,33 @@ async fn gather(
             let current = findings
                 .iter()
                 .filter(|it| it.severity == Severity::Error && it.blame == Blame::Agency)
-                .map(|it| it.rule.as_str());
+                .map(|it| &it.rule);
             let earlier =
-                memories.get(&feed.id).into_iter().flat_map(|memory| memory.errors.seen_since(period.0));
-            let errors: Vec<_> = current.chain(earlier).unique().map(str::to_owned).collect();
+                states.get(&feed.id).into_iter().flat_map(|state| state.errors.seen_since(period.0));
+            let errors: Vec<_> = current.chain(earlier).unique().cloned().collect();
             if feed.kind == FeedKind::Schedule {
-                let expiring = findings.iter().find(|finding| finding.rule == named::SCHEDULE_EXPIRING.name);
-                digest.expires =
-                    digest.expires.or(expiring.and_then(|finding| finding.examples.first().cloned()));
+                let expiring = findings.iter().find(|finding| finding.rule == named::SCHEDULE_EXPIRING.id());
+                digest.expires = digest.expires.or(expiring.and_then(|finding| finding.date));
                 digest.schedule_errors.extend(errors);
             } else {
                 digest.feeds.push(FeedDigest {
                     kind: feed.kind,
-                    totals: store.totals(Series::of(agency, feed), period).await?,
+                    totals: store.totals(&feed.id, period).await?,
                     errors,
                 });
+            }
+        }
+        // A feed that has moved keeps its history under its old address.
+        let is_former = |it: &WatchedFeed| it.kind != FeedKind::Schedule && agency.index_of(&it.id).is_none();
+        for former in store.feeds_of(&agency.id).await?.into_iter().filter(is_former) {
+            let totals = store.totals(&former.id, period).await?;
+            let mut of_its_kind = digest.feeds.iter_mut().filter(|feed| feed.kind == former.kind);
+            match (of_its_kind.next(), of_its_kind.next()) {
+                (Some(successor), None) => successor.totals += totals,
+                _ if totals.polls > 0 => {
+                    digest.feeds.push(FeedDigest { kind: former.kind, totals, errors: Vec::new() })
+                }
+                _ => {}
             }
         }
         digests.push(digest);

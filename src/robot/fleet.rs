@@ -13,9 +13,8 @@ use super::lock;
 use super::poller::Poller;
 use crate::config::Config;
 use crate::model::text::counted;
-use crate::model::{FeedId, FeedKind, Time};
+use crate::model::{Ending, FeedId, FeedKind, Time};
 use crate::store::IncidentFilter;
-use crate::watch::Ending;
 
 #[derive(Default)]
 pub(super) struct Fleet(Mutex<HashMap<String, Arc<Poller>>>);
@@ -53,7 +52,10 @@ impl Fleet {
         .await;
         leader.flush().await?;
         let (store, now) = (&leader.robot.store, Time::now());
-        let (memories, statuses) = (store.memories(None).await?, store.statuses(None).await?);
+        let mut tx = store.lead(&leader.holder, now).await?;
+        tx.add_feeds(config, now).await?;
+        tx.commit().await?;
+        let (states, statuses) = (store.states(None).await?, store.statuses(None).await?);
         let recent = store.incidents(&IncidentFilter::open_since(now - Duration::from_hours(1))).await?;
         let mut incidents = recent.into_iter().into_group_map_by(|incident| incident.agency.clone());
 
@@ -77,7 +79,7 @@ impl Fleet {
                         .mul_f64(position as f64 / starting.len() as f64)
             };
             let own = incidents.remove(&agency.id).unwrap_or_default();
-            let poller = Poller::start(leader, agency, &memories, &statuses, own, first_poll);
+            let poller = Poller::start(leader, agency, &states, &statuses, own, first_poll);
             lock(&self.0).insert(agency.id.clone(), poller);
         }
         for mut incident in

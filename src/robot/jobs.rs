@@ -14,7 +14,7 @@ use super::{lock, queue_digests};
 use crate::model::text::seconds;
 use crate::model::{Agency, Time};
 use crate::store::LeaseLost;
-use crate::watch::{Event, Surroundings};
+use crate::watch::Event;
 
 /// The scheduler only ticks, in UTC: it would freeze a zone's offset, and forgets all at a restart. What
 /// is due is worked out from the store.
@@ -103,7 +103,7 @@ pub(super) async fn watch_over(leader: Arc<Leader>) {
                 format!("{what} Faults must be seen afresh before they count."),
             );
             for poller in leader.fleet.pollers() {
-                poller.handle(&leader, Event::Interrupted, Surroundings::default(), Time::now()).await;
+                poller.handle(&leader, Event::Interrupted, Time::now()).await;
             }
         }
         if round % 5 == 0 {

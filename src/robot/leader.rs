@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::archive::Recorder;
 use super::fleet::Fleet;
 use super::gate::Gate;
+use super::witness::Witnesses;
 use super::{Backlog, Robot, cores, jobs, lock, reporter, sender};
 use crate::fetch::{Fetcher, Patience};
 use crate::model::Time;
@@ -30,6 +31,7 @@ pub(super) struct Leader {
     pub fleet: Fleet,
     pub fetcher: Fetcher,
     pub hosts: Mutex<Hosts>,
+    pub witnesses: Witnesses,
     pub backlog: Mutex<Backlog>,
     pub recorder: Option<Recorder>,
     /// Bounds the polls being judged at once, and with them the threads.
@@ -55,6 +57,7 @@ pub(super) async fn lead(robot: Arc<Robot>, holder: String, stop: &CancellationT
         fleet: Fleet::default(),
         fetcher: Fetcher::new(&robot.setup().config, Patience::Robot),
         hosts: Mutex::default(),
+        witnesses: Witnesses::default(),
         backlog: Mutex::default(),
         recorder: robot.options.record.clone().map(Recorder::new),
         judging: Semaphore::new(cores() * 2),
@@ -134,11 +137,18 @@ impl Leader {
         for notice in &notices {
             tx.add_notice(notice).await?;
         }
+        let unreadable = robot.store.take_unreadable();
+        for row in &unreadable {
+            tx.set_aside(row, now).await?;
+        }
         let rechecks = tx.take_rechecks().await?;
         tx.commit().await?;
         lock(&robot.notices).drain(..notices.len());
         lock(&robot.health).store_reached_at = Instant::now();
-        if batch.batch.take().is_some_and(|written| written.has_news()) || !notices.is_empty() {
+        if batch.batch.take().is_some_and(|written| written.has_news())
+            || !notices.is_empty()
+            || !unreadable.is_empty()
+        {
             self.has_news.notify_one();
         }
         rechecks.iter().for_each(|feed| self.fleet.poll_now(feed));

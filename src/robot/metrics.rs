@@ -32,11 +32,8 @@ impl Metrics {
         late: Duration,
         was_slow: bool,
     ) {
-        let labels = [
-            ("agency", agency.id.clone()),
-            ("kind", feed.kind.key().to_owned()),
-            ("outcome", poll.outcome_name().to_owned()),
-        ];
+        let labels =
+            [("agency", agency.id.clone()), ("kind", feed.kind.key().to_owned()), ("outcome", poll.ending())];
         self.polls.get_or_create(&labels).inc();
         self.lateness
             .get_or_create(&[("feeds", if was_slow { "slow" } else { "prompt" })])

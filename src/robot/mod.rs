@@ -8,6 +8,7 @@ mod digests;
 mod feed_log;
 mod fleet;
 mod gate;
+mod history_log;
 mod jobs;
 mod leader;
 mod metrics;
@@ -15,12 +16,14 @@ mod poller;
 pub mod rehearsal;
 mod reload;
 pub mod replay;
+pub mod replay_summary;
 mod reporter;
 mod schedules;
 mod sender;
+mod witness;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -37,7 +40,7 @@ pub use reporter::queue_reports;
 pub use sender::send_due;
 
 use crate::config::Config;
-use crate::model::{Notice, Time};
+use crate::model::{Notice, Time, lock};
 use crate::report::{Press, Templates};
 use crate::store::Store;
 
@@ -95,11 +98,6 @@ impl Health {
             self.poller_stalled.then_some("the poller has stalled")
         }
     }
-}
-
-/// A panic elsewhere must not take every later user of the lock with it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn cores() -> usize {

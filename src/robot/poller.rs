@@ -15,9 +15,9 @@ use super::leader::Leader;
 use super::{Backlog, FeedLog, lock, schedules};
 use crate::fetch::Session;
 use crate::model::text::{span, thousands};
-use crate::model::{Agency, FeedId, FeedKind, Sample, Time};
+use crate::model::{Agency, Ending, Feed, FeedId, FeedIndex, FeedKind, Incident, Poll, Sample, Time};
 use crate::store::FeedStatus;
-use crate::watch::{Effect, Ending, Event, Incident, Level, Memory, Mode, Surroundings, Version, Watch};
+use crate::watch::{Effect, Event, Level, Mode, SavedState, Version, Watch};
 
 /// A feed's task that is this late has stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
@@ -26,7 +26,7 @@ pub(super) struct Poller {
     pub agency: Arc<Agency>,
     state: Mutex<State>,
     /// One for each feed.
-    pub feeds: Vec<FeedHandle>,
+    feeds: Vec<FeedHandle>,
     /// Cancelled once a schedule has loaded or failed.
     pub schedule_settled: CancellationToken,
     zone: Mutex<Option<TimeZone>>,
@@ -60,14 +60,13 @@ impl Poller {
     pub fn start(
         leader: &Arc<Leader>,
         agency: &Arc<Agency>,
-        memories: &HashMap<FeedId, Memory>,
+        states: &HashMap<FeedId, SavedState>,
         statuses: &HashMap<FeedId, FeedStatus>,
         incidents: Vec<Incident>,
         first_poll: impl Fn(Duration) -> Instant,
     ) -> Arc<Self> {
         let mut watch = Watch::new(Arc::clone(agency), Mode::Continuous);
-        let effects =
-            watch.restore(|feed| memories.get(&agency.feeds[feed].id).cloned(), incidents, Time::now());
+        let effects = watch.restore(|feed| states.get(&agency[feed].id).cloned(), incidents, Time::now());
         let handle = |_| {
             let (loads, requests) = mpsc::unbounded_channel();
             (
@@ -81,8 +80,7 @@ impl Poller {
             )
         };
         let (feeds, load_requests): (Vec<_>, Vec<_>) = agency.feeds.iter().map(handle).unzip();
-        let logs =
-            agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, statuses.get(&feed.id))).collect();
+        let logs = agency.feeds.iter().map(|feed| FeedLog::new(feed, statuses.get(&feed.id))).collect();
         let poller = Arc::new(Self {
             agency: Arc::clone(agency),
             state: Mutex::new(State { watch, logs }),
@@ -93,10 +91,10 @@ impl Poller {
             tasks: TaskTracker::new(),
         });
         poller.apply(leader, &mut lock(&poller.state), effects, false);
-        for (position, (feed, requests)) in agency.feeds.iter().zip(load_requests).enumerate() {
+        for ((position, feed), requests) in agency.indexed_feeds().zip(load_requests) {
             let (leader, own, stopping) = (Arc::clone(leader), Arc::clone(&poller), poller.stopping.clone());
             if feed.kind == FeedKind::Schedule {
-                let stored = memories.get(&feed.id).map(|memory| memory.versions.clone()).unwrap_or_default();
+                let stored = states.get(&feed.id).map(|state| state.versions.clone()).unwrap_or_default();
                 poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(schedules::keep_fresh(
                     leader, own, position, stored, requests,
                 ))));
@@ -118,10 +116,14 @@ impl Poller {
         self.tasks.wait().await;
         let State { watch, logs } = &mut *lock(&self.state);
         let mut backlog = lock(&leader.backlog);
-        for feed in 0..self.agency.feeds.len() {
-            backlog.absorb(&self.agency, logs, Effect::Save { feed, memory: Box::new(watch.memory(feed)) });
+        for effect in watch.save() {
+            backlog.absorb(&self.agency, logs, effect);
         }
         backlog.drain(logs);
+    }
+
+    pub fn handle_of(&self, feed: FeedIndex) -> &FeedHandle {
+        &self.feeds[feed.0]
     }
 
     pub fn poll_now(&self, id: &FeedId) {
@@ -153,8 +155,8 @@ impl Poller {
         tokio::task::spawn_blocking(move || read(&lock(&poller.state).watch)).await.ok()
     }
 
-    async fn keep_polling(self: Arc<Self>, leader: Arc<Leader>, position: usize, mut due: Instant) {
-        let (feed, handle) = (&self.agency.feeds[position], &self.feeds[position]);
+    async fn keep_polling(self: Arc<Self>, leader: Arc<Leader>, position: FeedIndex, mut due: Instant) {
+        let (feed, handle) = (&self.agency[position], self.handle_of(position));
         let mut session = Session::default();
         tokio::time::sleep_until(due).await;
         if self.agency.feeds[0].kind == FeedKind::Schedule {
@@ -168,7 +170,7 @@ impl Poller {
                 session.forget_body();
             }
             // Boxed, so that a sleeping feed does not hold a request's worth of memory.
-            let poll = Box::pin(leader.fetcher.poll(feed, &mut session)).await;
+            let poll = Box::pin(witnessed_poll(&leader, feed, &mut session)).await;
             *lock(&handle.expected_by) = Some(Instant::now() + STALLED_AFTER);
             leader.robot.metrics.count_poll(
                 &self.agency,
@@ -177,8 +179,8 @@ impl Poller {
                 late + session.queued,
                 session.was_slow,
             );
-            let (around, at) = (lock(&leader.hosts).observe(feed, &poll), poll.at);
-            self.handle(&leader, Event::Polled { feed: position, poll }, around, at).await;
+            let (health, at) = (lock(&leader.hosts).observe(feed, &poll), poll.at);
+            self.handle(&leader, Event::polled(position, poll, health), at).await;
 
             // Keeping to the beat keeps feeds staggered; a poll that overran does not bring the next one forward.
             let interval = handle.interval();
@@ -195,23 +197,18 @@ impl Poller {
     }
 
     /// Gives an event to the watch, away from the async threads, and carries out its effects.
-    pub async fn handle(
-        self: &Arc<Self>,
-        leader: &Arc<Leader>,
-        event: Event,
-        around: Surroundings,
-        now: Time,
-    ) {
+    pub async fn handle(self: &Arc<Self>, leader: &Arc<Leader>, event: Event, now: Time) {
         let _turn = leader.judging.acquire().await;
         let (poller, leader) = (Arc::clone(self), Arc::clone(leader));
         let work = move || {
-            if let (Some(recorder), Event::Polled { feed, poll }) = (&leader.recorder, &event)
-                && let Err(error) = recorder.record_poll(&poller.agency, *feed, poll)
+            if let (Some(recorder), Event::Polled(polls)) = (&leader.recorder, &event)
+                && let Err(error) =
+                    polls.iter().try_for_each(|it| recorder.record_poll(&poller.agency, it.feed, &it.poll))
             {
                 leader.robot.own_failure("The recording cannot be written", error);
             }
             let mut state = lock(&poller.state);
-            match contain(|| state.watch.handle(event, around, now)) {
+            match contain(|| state.watch.handle(event, now)) {
                 Ok(effects) => poller.apply(&leader, &mut state, effects, true),
                 Err(panic) => {
                     let what =
@@ -224,10 +221,11 @@ impl Poller {
     }
 
     fn apply(&self, leader: &Leader, state: &mut State, effects: Vec<Effect>, is_live: bool) {
-        for (position, handle) in self.feeds.iter().enumerate() {
+        for (position, handle) in (0..).map(FeedIndex).zip(&self.feeds) {
             *lock(&handle.pace) = (state.watch.interval(position), state.watch.level(position));
         }
-        *lock(&self.zone) = state.watch.published(0).filter(|it| it.zone.is_some()).map(Version::time_zone);
+        *lock(&self.zone) =
+            state.watch.published(FeedIndex(0)).filter(|it| it.zone.is_some()).map(Version::time_zone);
         // Gathered apart first: compressing evidence must not hold up other agencies.
         let mut backlog = Backlog::default();
         for effect in effects {
@@ -235,8 +233,8 @@ impl Poller {
                 self.log_incident(incident, evidence.is_some());
             }
             match backlog.absorb(&self.agency, &mut state.logs, effect) {
-                Some(Effect::FetchNow { feed }) => self.feeds[feed].fetch_now.notify_one(),
-                Some(Effect::LoadVersion { feed, hash }) => drop(self.feeds[feed].loads.send(hash)),
+                Some(Effect::FetchNow { feed }) => self.handle_of(feed).fetch_now.notify_one(),
+                Some(Effect::LoadVersion { feed, hash }) => drop(self.handle_of(feed).loads.send(hash)),
                 Some(Effect::LevelChanged { feed, level, reason }) => self.log_level(feed, level, &reason),
                 _ => {}
             }
@@ -248,9 +246,9 @@ impl Poller {
         }
     }
 
-    fn log_level(&self, position: usize, level: Level, reason: &str) {
-        let (agency, feed) = (&self.agency.id, &self.agency.feeds[position]);
-        let (kind, every) = (feed.kind, span(self.feeds[position].interval()));
+    fn log_level(&self, position: FeedIndex, level: Level, reason: &str) {
+        let (agency, feed) = (&self.agency.id, &self.agency[position]);
+        let (kind, every) = (feed.kind, span(self.handle_of(position).interval()));
         match (level, feed.settings.sample) {
             (Level::Escalated, _) => tracing::info!(
                 "{agency} {kind}: escalated ({reason}); polling every {every}, auditing every trip"
@@ -266,7 +264,7 @@ impl Poller {
 
     fn log_incident(&self, incident: &Incident, is_new_fault: bool) {
         let Incident { agency, kind, id, finding, blame, .. } = incident;
-        match incident.ending {
+        match incident.ending() {
             Some(Ending::Fixed) => tracing::info!(
                 "{agency} {kind}: incident {id} closed after {}",
                 span(incident.lasted(Time::now()))
@@ -279,7 +277,7 @@ impl Poller {
             }
             None if is_new_fault => {
                 let change =
-                    if incident.evidence_at == incident.episode_opened_at { "opened" } else { "changed" };
+                    if incident.proof.at == incident.episode.opened_at { "opened" } else { "changed" };
                 let riders = thousands(incident.riders_affected());
                 tracing::warn!(
                     "{agency} {kind}: incident {id} {change}, {} (blame: {blame}, {riders} riders): {}",
@@ -290,6 +288,17 @@ impl Poller {
             None => {}
         }
     }
+}
+
+/// A poll that gets no answer comes with the word of a witness, unless another host has just given that.
+async fn witnessed_poll(leader: &Leader, feed: &Feed, session: &mut Session) -> Poll {
+    let mut poll = leader.fetcher.poll(feed, session).await;
+    let is_silent = poll.outcome.as_ref().is_err_and(|failure| failure.kind.is_silence());
+    if is_silent && !lock(&leader.hosts).has_witness_for(feed, poll.at) {
+        let (setup, is_healthy) = (leader.robot.setup(), leader.robot.health().problem().is_none());
+        poll.witness = leader.witnesses.ask(&setup.config, feed.source.is_private(), is_healthy).await;
+    }
+    poll
 }
 
 /// Turns a panic into its message, so that a bug in one rule costs one poll.

@@ -6,40 +6,31 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::model::{Failure, Time};
-use crate::report::{Ledger, Report, plan};
+use crate::model::{Failure, FeedIndex, Incident, Time};
+use crate::report::{Ledger, Report, ReportKind, plan};
 use crate::schedule::Schedule;
-use crate::watch::{Download, Effect, Event, Incident, Surroundings, Watch};
+use crate::watch::{Effect, Event, Watch};
 
 /// Stands in for one agency's schedule servers and for our disk.
 pub trait Schedules {
-    fn download(&mut self, feed: usize, now: Time) -> Result<Arc<Schedule>, Failure>;
-    fn load(&mut self, feed: usize, hash: &str) -> Option<Arc<Schedule>>;
+    fn download(&mut self, feed: FeedIndex, now: Time) -> Result<Arc<Schedule>, Failure>;
+    fn load(&mut self, feed: FeedIndex, hash: &str) -> Option<Arc<Schedule>>;
 }
 
 /// The event of downloading a schedule now.
-pub fn download(watch: &Watch, schedules: &mut dyn Schedules, feed: usize, now: Time) -> Event {
+pub fn download(watch: &Watch, schedules: &mut dyn Schedules, feed: FeedIndex, now: Time) -> Event {
     let is_new =
         |schedule: &Arc<Schedule>| watch.published(feed).is_none_or(|version| version.hash != schedule.hash);
-    let outcome = schedules
-        .download(feed, now)
-        .map(|it| Download { schedule: Some(it).filter(is_new), validators: Default::default() });
-    Event::ScheduleFetched { feed, outcome }
+    Event::schedule_read(feed, schedules.download(feed, now).map(|it| Some(it).filter(is_new)))
 }
 
 /// Handles an event, and at once whatever the watch then asks of `schedules`. Returns the other effects.
-pub fn play(
-    watch: &mut Watch,
-    schedules: &mut dyn Schedules,
-    event: Event,
-    around: Surroundings,
-    now: Time,
-) -> Vec<Effect> {
+pub fn play(watch: &mut Watch, schedules: &mut dyn Schedules, event: Event, now: Time) -> Vec<Effect> {
     let (mut events, mut rest) = (VecDeque::from([event]), Vec::new());
     // A version that cannot be loaded is downloaded again, which must not go on for ever.
     for _ in 0..32 {
         let Some(event) = events.pop_front() else { break };
-        for effect in watch.handle(event, around, now) {
+        for effect in watch.handle(event, now) {
             match effect {
                 Effect::LoadVersion { feed, hash } => events.push_back(Event::VersionLoaded {
                     feed,
@@ -47,7 +38,7 @@ pub fn play(
                     hash,
                 }),
                 Effect::FetchNow { feed }
-                    if watch.agency().feeds[feed].kind == crate::model::FeedKind::Schedule =>
+                    if watch.agency()[feed].kind == crate::model::FeedKind::Schedule =>
                 {
                     events.push_back(download(watch, schedules, feed, now));
                 }
@@ -65,7 +56,7 @@ pub struct Sent {
     /// `agency` or `ops`.
     pub to: &'static str,
     #[serde(rename = "type")]
-    pub kind: &'static str,
+    pub kind: ReportKind,
     pub agency: Option<String>,
     pub address: String,
     pub incidents: Vec<String>,
@@ -145,7 +136,7 @@ impl<'a> Rehearsal<'a> {
         let Ledger { incidents, told, .. } = &mut self.ledger;
         let before = incidents.len();
         incidents.retain(|_, incident| {
-            incident.closed_at.is_none_or(|at| now.since(at) < Ledger::CLOSING_IS_NEWS)
+            incident.closed_at().is_none_or(|at| now.since(at) < Ledger::CLOSING_IS_NEWS)
         });
         if incidents.len() < before {
             told.retain(|(id, _), _| incidents.contains_key(id));

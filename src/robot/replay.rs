@@ -12,10 +12,11 @@ use rayon::prelude::*;
 use super::ScheduleCache;
 use super::archive::{self, Record};
 use super::rehearsal::{Rehearsal, Schedules, download, play};
+use super::replay_summary::FeedSummary;
 use crate::config::Config;
-use crate::model::{Agency, Failure, FailureKind, FeedKind, Place, Poll, Time, limits};
+use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
 use crate::schedule::Schedule;
-use crate::watch::{Effect, Event, Hosts, Mode, Surroundings, Watch};
+use crate::watch::{Effect, Event, HostHealth, Hosts, Mode, Watch};
 
 /// Stored bytes in a batch; they expand several times over.
 const BATCH_BYTES: u64 = 4 << 20;
@@ -23,7 +24,7 @@ const BATCH_BYTES: u64 = 4 << 20;
 /// One recorded fetch of a configured feed.
 struct Entry {
     agency: usize,
-    feed: usize,
+    feed: FeedIndex,
     at: Time,
     bytes: u64,
     stored: Stored,
@@ -40,7 +41,7 @@ enum Fetch {
 }
 
 impl Entry {
-    fn read(self) -> Result<(usize, usize, Time, Fetch)> {
+    fn read(self) -> Result<(usize, FeedIndex, Time, Fetch)> {
         let fetch = match self.stored {
             Stored::File(path) if self.bytes > limits::RESPONSE_BYTES => {
                 anyhow::bail!("{} is over the limit for a response", path.display())
@@ -62,18 +63,18 @@ impl Entry {
 struct Published<'a> {
     cache: Option<&'a ScheduleCache>,
     agency: Arc<Agency>,
-    latest: HashMap<usize, Result<Arc<Schedule>, Failure>>,
+    latest: HashMap<FeedIndex, Result<Arc<Schedule>, Failure>>,
 }
 
 impl Schedules for Published<'_> {
-    fn download(&mut self, feed: usize, _: Time) -> Result<Arc<Schedule>, Failure> {
+    fn download(&mut self, feed: FeedIndex, _: Time) -> Result<Arc<Schedule>, Failure> {
         self.latest
             .get(&feed)
             .cloned()
             .unwrap_or_else(|| Err(FailureKind::Local.because("the archive has no such schedule")))
     }
 
-    fn load(&mut self, feed: usize, hash: &str) -> Option<Arc<Schedule>> {
+    fn load(&mut self, feed: FeedIndex, hash: &str) -> Option<Arc<Schedule>> {
         let at_hand =
             self.latest.get(&feed).and_then(|it| it.as_ref().ok()).filter(|it| it.hash == hash).cloned();
         at_hand.or_else(|| self.cache?.load(hash, self.agency.timezone.as_ref()).ok())
@@ -83,16 +84,17 @@ impl Schedules for Published<'_> {
 struct Player<'a> {
     watch: Watch,
     published: Published<'a>,
+    summary: Vec<FeedSummary>,
     /// This batch's share: each with its place in the batch.
-    queue: Vec<(usize, usize, Time, Fetch, Surroundings)>,
+    queue: Vec<(usize, FeedIndex, Time, Fetch, HostHealth)>,
 }
 
 impl Player<'_> {
     fn run(&mut self) -> Vec<(usize, Time, Vec<Effect>)> {
-        let Self { watch, published, queue } = self;
-        let step = |(order, feed, at, fetch, around)| {
+        let Self { watch, published, summary, queue } = self;
+        let step = |(order, feed, at, fetch, health)| {
             let event = match fetch {
-                Fetch::Poll(poll) => Event::Polled { feed, poll },
+                Fetch::Poll(poll) => Event::polled(feed, poll, health),
                 Fetch::Schedule(outcome) => {
                     let missing = || {
                         FailureKind::Local.because("the archive's copy of the schedule is missing or damaged")
@@ -104,9 +106,13 @@ impl Player<'_> {
             };
             let keep = |effect| match effect {
                 Effect::Incident(incident, _) => Some(Effect::Incident(incident, None)),
+                Effect::Judged(judged) => {
+                    summary[judged.feed.0].add(&judged);
+                    None
+                }
                 other => Some(other).filter(|it| matches!(it, Effect::Notice(_))),
             };
-            (order, at, play(watch, published, event, around, at).into_iter().filter_map(keep).collect())
+            (order, at, play(watch, published, event, at).into_iter().filter_map(keep).collect())
         };
         queue.drain(..).map(step).collect()
     }
@@ -119,17 +125,22 @@ pub struct Replay<'a> {
     /// Polls of feeds that the configuration does not have.
     pub unmatched: usize,
     pub period: Option<(Time, Time)>,
+    /// For each agency, one for each of its feeds.
+    pub summaries: Vec<Vec<FeedSummary>>,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(config: &'a Config) -> Self {
-        Self { config, rehearsal: Rehearsal::new(config), polls: 0, unmatched: 0, period: None }
+        let mut rehearsal = Rehearsal::new(config);
+        rehearsal.ledger.trusts_unproven_feeds = true;
+        Self { config, rehearsal, polls: 0, unmatched: 0, period: None, summaries: Vec::new() }
     }
 
     fn players<'c>(&self, cache: Option<&'c ScheduleCache>) -> Vec<Player<'c>> {
         let player = |agency: &Arc<Agency>| Player {
             watch: Watch::new(Arc::clone(agency), Mode::Continuous),
             published: Published { cache, agency: Arc::clone(agency), latest: HashMap::new() },
+            summary: agency.feeds.iter().map(|_| FeedSummary::default()).collect(),
             queue: Vec::new(),
         };
         self.config.agencies.iter().map(player).collect()
@@ -147,9 +158,13 @@ impl<'a> Replay<'a> {
             // A feed whose address has changed is the one in the same position.
             let found = agencies.get(record.agency.as_str()).and_then(|(at, agency)| {
                 let in_place = || {
-                    agency.feeds.iter().position(|it| (it.kind, it.ordinal) == (record.kind, record.ordinal))
+                    agency
+                        .feeds
+                        .iter()
+                        .position(|it| (it.kind, it.ordinal) == (record.kind, record.ordinal))
+                        .map(FeedIndex)
                 };
-                Some((*at, agency.feeds.iter().position(|feed| feed.id == record.feed).or_else(in_place)?))
+                Some((*at, agency.index_of(&record.feed).or_else(in_place)?))
             });
             unmatched += usize::from(found.is_none() && record.kind != FeedKind::Schedule);
             let (agency, feed) = found?;
@@ -171,8 +186,7 @@ impl<'a> Replay<'a> {
     pub fn folders(&mut self, schedules: Vec<Arc<Schedule>>, progress: &ProgressBar) -> Result<()> {
         let mut entries = Vec::new();
         let agency = self.config.agencies.first().context("there is no agency")?;
-        for (feed, details) in agency.feeds.iter().enumerate().filter(|(_, it)| it.kind != FeedKind::Schedule)
-        {
+        for (feed, details) in agency.indexed_feeds().filter(|(_, it)| it.kind != FeedKind::Schedule) {
             let Place::Path(folder) = &details.source.place else {
                 anyhow::bail!("{} must name a folder of polls", details.kind.flag())
             };
@@ -204,10 +218,10 @@ impl<'a> Replay<'a> {
         let mut players = self.players(None);
         let (Player { watch, published, .. }, start) =
             (&mut players[0], entries.first().map_or_else(Time::default, |it| it.at));
-        for (feed, schedule) in schedules.into_iter().enumerate() {
+        for (feed, schedule) in (0..).map(FeedIndex).zip(schedules) {
             published.latest.insert(feed, Ok(schedule));
             let event = download(watch, published, feed, start);
-            self.rehearsal.absorb(play(watch, published, event, Surroundings::default(), start), start);
+            self.rehearsal.absorb(play(watch, published, event, start), start);
         }
         self.play(&mut players, entries.into_iter().map(Ok), progress)
     }
@@ -233,19 +247,26 @@ impl<'a> Replay<'a> {
             }
             let fetches: Vec<_> = batch.into_par_iter().map(Entry::read).collect::<Result<_>>()?;
             for (order, (agency, feed, at, fetch)) in fetches.into_iter().enumerate() {
-                let around = match &fetch {
-                    Fetch::Poll(poll) => hosts.observe(&self.config.agencies[agency].feeds[feed], poll),
-                    Fetch::Schedule(_) => hosts.in_general(),
+                let health = match &fetch {
+                    Fetch::Poll(poll) => hosts.observe(&self.config.agencies[agency][feed], poll),
+                    Fetch::Schedule(_) => HostHealth::default(),
                 };
                 self.polls += usize::from(matches!(fetch, Fetch::Poll(_)));
                 self.period = Some(self.period.map_or((at, at), |(first, last)| (first, last.max(at))));
-                players[agency].queue.push((order, feed, at, fetch, around));
+                players[agency].queue.push((order, feed, at, fetch, health));
             }
             let mut steps: Vec<_> =
                 players.par_iter_mut().filter(|it| !it.queue.is_empty()).flat_map_iter(Player::run).collect();
             steps.sort_by_key(|(order, ..)| *order);
             steps.into_iter().for_each(|(_, at, effects)| self.rehearsal.absorb(effects, at));
             progress.inc(bytes);
+        }
+        for player in players {
+            let last = self.period.map_or_else(Time::default, |(_, last)| last);
+            let open =
+                player.watch.save().into_iter().filter(|effect| matches!(effect, Effect::Incident(..)));
+            self.rehearsal.absorb(open, last);
+            self.summaries.push(std::mem::take(&mut player.summary));
         }
         // What was only waiting for company at the last poll would still have gone.
         self.period

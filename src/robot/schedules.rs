@@ -11,24 +11,24 @@ use super::poller::{Poller, contain};
 use super::{cache, lock};
 use crate::fetch::holding;
 use crate::model::text::counted;
-use crate::model::{Failure, FailureKind, Feed, Place, Time, Validators};
-use crate::watch::{Download, Event, Version};
+use crate::model::{Failure, FailureKind, Feed, FeedIndex, Place, Time, Validators};
+use crate::watch::{Download, Event, Version, Watch};
 
 struct Task {
     leader: Arc<Leader>,
     poller: Arc<Poller>,
-    position: usize,
+    position: FeedIndex,
 }
 
 pub(super) async fn keep_fresh(
     leader: Arc<Leader>,
     poller: Arc<Poller>,
-    position: usize,
+    position: FeedIndex,
     stored: Vec<Version>,
     mut loads: mpsc::UnboundedReceiver<String>,
 ) {
     let task = Task { leader, poller, position };
-    let handle = &task.poller.feeds[position];
+    let handle = task.poller.handle_of(position);
     // What is stored comes first, so that judging resumes without waiting for the network.
     while let Ok(hash) = loads.try_recv() {
         Box::pin(task.load_version(hash)).await;
@@ -52,12 +52,11 @@ pub(super) async fn keep_fresh(
 
 impl Task {
     fn feed(&self) -> &Feed {
-        &self.poller.agency.feeds[self.position]
+        &self.poller.agency[self.position]
     }
 
     async fn tell(&self, event: Event) {
-        let around = lock(&self.leader.hosts).in_general();
-        self.poller.handle(&self.leader, event, around, Time::now()).await;
+        self.poller.handle(&self.leader, event, Time::now()).await;
     }
 
     /// Runs a load away from the async threads, when its agency's turn comes.
@@ -97,9 +96,12 @@ impl Task {
 
     async fn refresh(&self) {
         let (agency, position) = (&self.poller.agency, self.position);
-        let published = self.poller.read(move |watch| watch.published(position).cloned()).await.flatten();
+        let read = move |watch: &Watch| {
+            (watch.published(position).cloned(), watch.wants_fresh_download(position, Time::now()))
+        };
+        let (published, afresh) = self.poller.read(read).await.unwrap_or_default();
         let outcome = self
-            .fetch(published.as_ref())
+            .fetch(published.as_ref(), afresh)
             .await
             .map_err(|it| it.kind.because(agency.secrets.clean(&it.detail, 400)));
         match &outcome {
@@ -129,12 +131,13 @@ impl Task {
                 }
             }
         }
-        self.tell(Event::ScheduleFetched { feed: position, outcome }).await;
+        let network = lock(&self.leader.hosts).health(self.feed()).network;
+        self.tell(Event::ScheduleFetched { feed: position, outcome, network }).await;
     }
 
-    async fn fetch(&self, published: Option<&Version>) -> Result<Download, Failure> {
+    async fn fetch(&self, published: Option<&Version>, afresh: bool) -> Result<Download, Failure> {
         let (feed, cache) = (self.feed(), &self.leader.robot.cache);
-        let known = published.filter(|it| cache.path(&it.hash).exists()).map(|it| &it.validators);
+        let known = published.filter(|it| !afresh && cache.path(&it.hash).exists()).map(|it| &it.validators);
         let (path, scratch, validators) = match &feed.source.place {
             Place::Withheld(reason) => return Err(FailureKind::Withheld.because(reason)),
             Place::Path(path) => (path.clone(), None, Validators::default()),
@@ -157,6 +160,7 @@ impl Task {
                         return Ok(Download {
                             schedule: None,
                             validators: known.cloned().unwrap_or_default(),
+                            is_afresh: false,
                         });
                     }
                 }
@@ -172,7 +176,7 @@ impl Task {
                 poller.agency.timezone.as_ref(),
             )
         };
-        Ok(Download { schedule: self.load(take_in).await?, validators })
+        Ok(Download { schedule: self.load(take_in).await?, validators, is_afresh: afresh || known.is_none() })
     }
 
     fn record(&self, outcome: Result<&str, &Failure>) {

@@ -12,7 +12,7 @@ use super::leader::Leader;
 use crate::config::Config;
 use crate::deliver::{Obstacle, Undelivered, deliver};
 use crate::model::{Notice, Time};
-use crate::report::Outgoing;
+use crate::report::{Outgoing, ReportKind};
 use crate::store::{LeaseLost, Store};
 
 const GIVE_UP_AFTER: Duration = Duration::from_hours(48);
@@ -38,10 +38,11 @@ pub async fn send_due(
     let due: Vec<_> = heads.sorted_by_key(|it| std::cmp::Reverse(ranks[&it.recipient])).collect();
     let mut sent = 0;
     for entry in due {
+        let Some(outgoing) = store.report(&entry.id).await? else { continue };
         let mut tx = store.lead(holder, now).await?;
-        let Some(outgoing) = tx.begin_attempt(&entry.id).await?.filter(|_| !stop.is_cancelled()) else {
+        if stop.is_cancelled() || !tx.begin_attempt(&entry.id).await? {
             continue;
-        };
+        }
         tx.commit().await?;
         let outcome = deliver(config, &outgoing).await;
         // What has been sent must be recorded, or it would be sent again.
@@ -98,7 +99,7 @@ async fn record(
             tx.mark_failed(outgoing, &failure.detail).await?;
             let detail =
                 format!("\"{}\" to {to} could not be delivered in two days: {failure}", outgoing.subject);
-            if outgoing.kind != "notice" {
+            if outgoing.kind != ReportKind::Notice {
                 tx.add_notice(&Notice::own_failure("A report was given up", detail, now)).await?;
             }
         }
@@ -107,7 +108,7 @@ async fn record(
             let asked = if let Obstacle::Later(wait) = failure.obstacle { wait } else { Duration::ZERO };
             tx.retry_at(&outgoing.id, now + backoff.max(asked), &failure.detail).await?;
             // Ops may be reachable another way.
-            if attempts == 12 && outgoing.kind != "notice" {
+            if attempts == 12 && outgoing.kind != ReportKind::Notice {
                 tx.add_notice(&Notice::own_failure(
                     "Reports are not getting through",
                     format!("To {to}: {failure}"),

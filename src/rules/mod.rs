@@ -6,19 +6,18 @@ mod engine;
 pub use checks::schedule::{ScheduleScene, ScheduleState};
 pub use checks::{FAMILIES, named};
 pub use engine::{
-    Audit, DELAY_BOUNDS, Habits, Judgement, Past, Peers, Scene, Setting, TripCounts, Visit, judge,
-    judge_schedule,
+    Audit, DELAY_BOUNDS, Judgement, Past, Peers, Scene, Setting, TripCounts, Visit, judge, judge_schedule,
 };
 
 use crate::model::text::{nearest, thousands};
-use crate::model::{Blame, Finding, Severity, share};
+use crate::model::{Blame, Finding, Loss, RuleId, Severity, share};
 use crate::realtime::wire::{Alert, EntitySelector, FeedEntity};
 
 pub struct Rule {
     pub name: &'static str,
     /// What other validators call it.
     pub codes: &'static [&'static str],
-    /// The worst that it gives by default.
+    /// The worst that it gives by its own test.
     pub severity: Severity,
     pub blame: Blame,
     /// What we saw, as it follows a count: "3 of 40 trips: …".
@@ -28,11 +27,20 @@ pub struct Rule {
     pub fix: &'static str,
     /// How it departs from the rule of the same code in MobilityData's validator.
     pub differs: Option<&'static str>,
+    /// The losses that it is the name for. It is critical when one of them is why riders lose realtime.
+    pub explains: &'static [Loss],
+    pub rests_on_schedule: Dependence,
+    /// Some servers sleep at night, and nobody minds.
+    pub may_sleep: bool,
+    /// Whether a single `check` cannot show it.
+    pub needs_history: bool,
+    /// Whether apps go on showing realtime in spite of it.
+    pub spares_realtime: bool,
     /// For what healthy feeds always have a little of: the share of things below which there is no finding.
     least_share: f64,
     needs: &'static [Need],
     /// When one of these is critical, a finding of this rule is only its consequence.
-    follows: &'static [&'static str],
+    follows: &'static [&'static Rule],
     checks: &'static [Check],
 }
 
@@ -45,6 +53,11 @@ const ERROR: Rule = Rule {
     about: "",
     fix: "",
     differs: None,
+    explains: &[],
+    rests_on_schedule: Dependence::No,
+    may_sleep: false,
+    needs_history: false,
+    spares_realtime: false,
     least_share: 0.0,
     needs: &[],
     follows: &[],
@@ -52,6 +65,16 @@ const ERROR: Rule = Rule {
 };
 const WARNING: Rule = Rule { severity: Severity::Warning, ..ERROR };
 const CRITICAL: Rule = Rule { severity: Severity::Critical, ..ERROR };
+
+/// Whether an outdated copy of the schedule could produce a rule's finding. If so, the schedule is downloaded
+/// again before an incident opens.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dependence {
+    No,
+    /// The finding is a fact about the feed, which a failed download does not excuse.
+    Partly,
+    Wholly,
+}
 
 /// What a rule must have before it can judge.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +105,8 @@ enum Check {
     Schedule(fn(&ScheduleScene) -> Verdict),
     /// The snapshot as a whole. A rule with one of these has no other check.
     Snapshot(Scope, fn(&Scene) -> Verdict),
+    /// The same, for a rule that also needs what the audit of the trips added up to.
+    AfterAudit(fn(&Scene, TimedTrips) -> Verdict),
     Header(fn(&Scene, &crate::realtime::wire::FeedHeader) -> Fault),
     Entity(fn(&Scene, &FeedEntity) -> Fault),
     Alert(fn(&Scene, &Alert) -> Fault),
@@ -92,6 +117,13 @@ enum Check {
     Position(fn(&Scene, &Audit, &crate::realtime::wire::VehiclePosition) -> Fault),
     /// Finds the first faulty one among some stop updates of an audited trip. Made with `each_stop!`.
     Stop(fn(&Audit, &[Visit]) -> Option<usize>),
+}
+
+/// The audited trips that have times, and those whose times are all long past.
+#[derive(Clone, Copy, Default)]
+struct TimedTrips {
+    all: usize,
+    finished: usize,
 }
 
 /// The snapshots that a check is about.
@@ -118,6 +150,24 @@ impl Rule {
         FAMILIES.iter().flat_map(|(_, rules)| rules.iter().copied())
     }
 
+    pub fn id(&self) -> RuleId {
+        RuleId::of(self.name)
+    }
+
+    /// Absent for a stored rule that no longer exists.
+    pub fn of(id: &RuleId) -> Option<&'static Rule> {
+        Self::all().find(|rule| rule.name == id.as_str())
+    }
+
+    /// Whether the rule of this id has a trait.
+    pub fn has(id: &RuleId, is_so: impl Fn(&Rule) -> bool) -> bool {
+        Self::of(id).is_some_and(is_so)
+    }
+
+    pub fn explaining(loss: Loss) -> Option<&'static Rule> {
+        Self::all().find(|rule| rule.explains.contains(&loss))
+    }
+
     /// The rules with this name or code, or a message that suggests one.
     pub fn find(name: &str) -> Result<Vec<&'static Rule>, String> {
         let is_it =
@@ -136,7 +186,7 @@ impl Rule {
     /// A finding about the feed as a whole.
     pub fn finding(&self, message: impl Into<String>) -> Finding {
         Finding {
-            rule: self.name.to_owned(),
+            rule: self.id(),
             codes: self.codes.iter().map(|code| (*code).to_owned()).collect(),
             severity: self.severity,
             blame: self.blame,
@@ -146,7 +196,9 @@ impl Rule {
             message: message.into(),
             examples: Vec::new(),
             kind: None,
+            recurring: None,
             data_time: None,
+            date: None,
             share: 1.0,
             routes: Vec::new(),
             diagnosis: None,
@@ -189,6 +241,12 @@ impl Rule {
     }
 }
 
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
 impl From<Finding> for Verdict {
     fn from(finding: Finding) -> Self {
         Self::Fail(Box::new(finding))
@@ -196,6 +254,10 @@ impl From<Finding> for Verdict {
 }
 
 impl Verdict {
+    fn is_critical(&self) -> bool {
+        matches!(self, Self::Fail(finding) if finding.is_critical())
+    }
+
     /// Critical when `measure` reaches `threshold` and there is `enough` to go on; otherwise `lesser`.
     fn graded(mut finding: Finding, measure: f64, threshold: f64, enough: bool, lesser: Severity) -> Self {
         // Thresholds are typed as decimals, which binary fractions miss by a hair.

@@ -5,11 +5,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{IncidentFilter, Store, Tx, all_from_json, from_json, to_json};
+use super::stored::mail::{self, consent_text, parse_consent};
+use super::stored::{Body, encode};
+use super::unreadable::Place;
+use super::{IncidentFilter, Store, Tx};
 use crate::model::{Notice, Time};
 use crate::report::{Consent, Ledger, Link, Preferences, Silence, Subscription};
 
 impl Store {
+    /// From rows of a name and a body.
+    fn read_all<B: Body>(&self, place: Place, rows: Vec<(String, String)>) -> Vec<B::Live> {
+        rows.iter().filter_map(|(name, body)| self.read::<B>(place, name, body)).collect()
+    }
+
     /// Also gives the reason last recorded for each report that waits.
     pub async fn ledger(&self, now: Time) -> Result<(Ledger, BTreeMap<String, String>)> {
         let mut ledger = self.audience().await?;
@@ -39,21 +47,30 @@ impl Store {
             ledger.sent.entry(recipient).or_default().push(Time::from_millis(at));
         }
         ledger.silences = self.silences(now).await?;
-        let notices = sqlx::query_scalar("SELECT body FROM notices WHERE reported = 0 ORDER BY created_at");
-        ledger.notices = all_from_json(notices.fetch_all(&self.pool()).await?)?;
+        let notices = sqlx::query_as(
+            "SELECT id, CAST(body AS TEXT) FROM notices WHERE reported = 0 ORDER BY created_at",
+        );
+        ledger.notices = self.read_all::<mail::Notice>(Place::Notice, notices.fetch_all(&self.pool()).await?);
         Ok((ledger, waiting))
     }
 
     /// A ledger with only the subscriptions and suspensions filled in.
     pub async fn audience(&self) -> Result<Ledger> {
         let mut ledger = Ledger::default();
-        let rows: Vec<(String, String, Option<String>, Option<String>)> =
-            sqlx::query_as("SELECT agency, address, consent, preferences FROM subscriptions")
-                .fetch_all(&self.pool())
-                .await?;
+        let rows: Vec<(String, String, Option<String>, Option<String>)> = sqlx::query_as(
+            "SELECT agency, address, CAST(consent AS TEXT), CAST(preferences AS TEXT) FROM subscriptions",
+        )
+        .fetch_all(&self.pool())
+        .await?;
         for (agency, address, consent, preferences) in rows {
-            let consent = consent.as_deref().map(from_json).transpose()?;
-            let preferences = preferences.as_deref().map(from_json).transpose()?;
+            let name = format!("{address} at {agency}");
+            // They may have unsubscribed.
+            let consent = consent.map(|text| {
+                self.readable(Place::Consent, &name, &text, parse_consent(&text))
+                    .unwrap_or(Consent::Unsubscribed)
+            });
+            let preferences =
+                preferences.and_then(|text| self.read::<mail::Preferences>(Place::Preferences, &name, &text));
             ledger.subscriptions.insert((agency, address), Subscription { consent, preferences });
         }
         ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions")
@@ -68,7 +85,7 @@ impl Store {
     pub async fn set_consent(&self, agency: &str, address: &str, consent: Consent) -> Result<()> {
         let mut tx = self.pool().begin().await?;
         let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) DO UPDATE SET consent = $3";
-        sqlx::query(sql).bind(agency).bind(address).bind(to_json(&consent)?).execute(&mut *tx).await?;
+        sqlx::query(sql).bind(agency).bind(address).bind(consent_text(consent)).execute(&mut *tx).await?;
         if consent == Consent::Unsubscribed {
             let sql = "UPDATE reports SET state = 'cancelled', outcome = 'unsubscribed' WHERE state = 'queued' AND agency = $1 AND address = $2";
             sqlx::query(sql).bind(agency).bind(address).execute(&mut *tx).await?;
@@ -83,7 +100,12 @@ impl Store {
         preferences: &Preferences,
     ) -> Result<()> {
         let sql = "INSERT INTO subscriptions (agency, address, preferences) VALUES ($1, $2, $3) ON CONFLICT (agency, address) DO UPDATE SET preferences = $3";
-        sqlx::query(sql).bind(agency).bind(address).bind(to_json(preferences)?).execute(&self.pool()).await?;
+        sqlx::query(sql)
+            .bind(agency)
+            .bind(address)
+            .bind(encode::<mail::Preferences>(preferences)?)
+            .execute(&self.pool())
+            .await?;
         Ok(())
     }
 
@@ -98,8 +120,13 @@ impl Store {
     }
 
     pub async fn silences(&self, now: Time) -> Result<Vec<Silence>> {
-        let query = sqlx::query_scalar("SELECT body FROM silences WHERE ends_at > $1 ORDER BY ends_at DESC");
-        all_from_json(query.bind(now.millis()).fetch_all(&self.pool()).await?)
+        let query = sqlx::query_as(
+            "SELECT id, CAST(body AS TEXT) FROM silences WHERE ends_at > $1 ORDER BY ends_at DESC",
+        );
+        Ok(self.read_all::<mail::Silence>(
+            Place::Silence,
+            query.bind(now.millis()).fetch_all(&self.pool()).await?,
+        ))
     }
 
     pub async fn add_silence(&self, silence: &Silence) -> Result<()> {
@@ -107,7 +134,7 @@ impl Store {
         query
             .bind(&silence.id)
             .bind(silence.until.millis())
-            .bind(to_json(silence)?)
+            .bind(encode::<mail::Silence>(silence)?)
             .execute(&self.pool())
             .await?;
         Ok(())
@@ -119,17 +146,23 @@ impl Store {
     }
 
     pub async fn link(&self, token: &str) -> Result<Option<Link>> {
-        let query =
-            sqlx::query_scalar("SELECT body FROM links WHERE token = $1").bind(token.replace('\0', "?"));
-        query.fetch_optional(&self.pool()).await?.map(|body: String| from_json(&body)).transpose()
+        let query = sqlx::query_scalar("SELECT CAST(body AS TEXT) FROM links WHERE token = $1")
+            .bind(token.replace('\0', "?"));
+        let body: Option<String> = query.fetch_optional(&self.pool()).await?;
+        // The whole token would let ops' mail act for its recipient.
+        let name = format!("the token that starts with {}", token.chars().take(6).collect::<String>());
+        Ok(body.and_then(|body| self.read::<mail::Link>(Place::Link, &name, &body)))
     }
 
     /// The newest first.
     pub async fn notices_since(&self, from: Time) -> Result<Vec<Notice>> {
-        let query = sqlx::query_scalar(
-            "SELECT body FROM notices WHERE created_at >= $1 ORDER BY created_at DESC LIMIT 200",
+        let query = sqlx::query_as(
+            "SELECT id, CAST(body AS TEXT) FROM notices WHERE created_at >= $1 ORDER BY created_at DESC LIMIT 200",
         );
-        all_from_json(query.bind(from.millis()).fetch_all(&self.pool()).await?)
+        Ok(self.read_all::<mail::Notice>(
+            Place::Notice,
+            query.bind(from.millis()).fetch_all(&self.pool()).await?,
+        ))
     }
 
     /// When each calendar job was last due.
@@ -144,7 +177,12 @@ impl Tx {
     /// Does nothing for a notice that is already known.
     pub async fn add_notice(&mut self, notice: &Notice) -> Result<()> {
         let query = sqlx::query("INSERT INTO notices VALUES ($1, $2, 0, $3) ON CONFLICT (id) DO NOTHING");
-        query.bind(&notice.key).bind(notice.at.millis()).bind(to_json(notice)?).execute(&mut *self.0).await?;
+        query
+            .bind(&notice.key)
+            .bind(notice.at.millis())
+            .bind(encode::<mail::Notice>(notice)?)
+            .execute(&mut *self.0)
+            .await?;
         Ok(())
     }
 

@@ -5,25 +5,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use sqlx::AssertSqlSafe;
 
-use super::{Store, Tx, from_json, to_json};
-use crate::model::{Blame, FeedId, Finding, Status, Time, Totals, share};
-use crate::resolve::RouteCoverage;
-use crate::watch::{Level, Memory};
+use super::stored::{self, Body};
+use super::unreadable::Place;
+use super::{Store, Tx};
+use crate::measure::{RouteCoverage, Totals};
+use crate::model::{Blame, FeedId, Finding, RouteRef, RuleId, State, Status, Time, share};
+use crate::watch::{Level, SavedState};
 
 /// Small, because lists read one for every feed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct FeedStatus {
     pub polled_at: Time,
     /// After this, the verdict is no longer current.
     pub good_until: Time,
+    pub state: State,
     pub status: Status,
     pub level: Level,
     /// The critical root cause.
-    pub fault: Option<(String, Blame)>,
+    pub fault: Option<CurrentFault>,
     pub in_service: Option<bool>,
     pub age_seconds: Option<i64>,
     pub response_ms: Option<u64>,
@@ -31,12 +33,29 @@ pub struct FeedStatus {
     pub trips: Option<(usize, usize)>,
     /// Running and covered runs.
     pub coverage: Option<(usize, usize)>,
+    /// Expected and served runs.
+    pub served: Option<(usize, usize)>,
     pub errors: usize,
     pub warnings: usize,
     pub strip: Strip,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct CurrentFault {
+    pub rule: RuleId,
+    pub blame: Blame,
+    /// As in [`crate::model::Harm`].
+    pub share: f64,
+    pub routes: Vec<RouteRef>,
+    /// When riders began to lose, once the fault has lasted long enough to be an incident of the agency's.
+    pub incident_since: Option<Time>,
+}
+
 impl FeedStatus {
+    pub fn served_share(&self) -> Option<f64> {
+        self.served.and_then(|(expected, served)| share(served, expected))
+    }
+
     pub fn match_rate(&self) -> Option<f64> {
         self.trips.and_then(|(checked, unknown)| share(checked.saturating_sub(unknown), checked))
     }
@@ -46,11 +65,11 @@ impl FeedStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct FeedDetail {
     pub findings: Vec<Finding>,
     /// Rules and reasons.
-    pub skipped: Vec<(String, String)>,
+    pub skipped: Vec<(RuleId, String)>,
     pub routes: Vec<RouteCoverage>,
     pub delays: Vec<u32>,
     pub audited: usize,
@@ -70,12 +89,12 @@ pub enum Hour {
 }
 
 /// The last 24 hours, a digit for each.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Strip {
     /// The latest hour, counted from 1970.
-    hour: i64,
-    down_ms: i64,
-    cells: String,
+    pub(super) hour: i64,
+    pub(super) down_ms: i64,
+    pub(super) cells: String,
 }
 
 impl Strip {
@@ -106,30 +125,32 @@ impl Strip {
 }
 
 impl Store {
-    async fn by_feed<T: DeserializeOwned>(
-        &self,
-        table: &str,
-        agency: Option<&str>,
-    ) -> Result<HashMap<FeedId, T>> {
+    async fn by_feed<B: Body>(&self, place: Place, agency: Option<&str>) -> Result<HashMap<FeedId, B::Live>> {
         // An agency's feed ids start with its own id and a slash.
         let prefix = agency.map(|id| format!("{id}/")).unwrap_or_default();
-        let sql = format!("SELECT feed, body FROM {table} WHERE substr(feed, 1, length($1)) = $1");
+        let sql = format!(
+            "SELECT feed, CAST(body AS TEXT) FROM {} WHERE substr(feed, 1, length($1)) = $1",
+            place.table()
+        );
         let rows: Vec<(String, String)> =
             sqlx::query_as(AssertSqlSafe(sql)).bind(prefix).fetch_all(&self.pool()).await?;
-        rows.into_iter().map(|(feed, body)| Ok((FeedId::from(feed), from_json(&body)?))).collect()
+        let read = |(feed, body): (String, String)| {
+            self.read::<B>(place, &feed, &body).map(|live| (feed.into(), live))
+        };
+        Ok(rows.into_iter().filter_map(read).collect())
     }
 
     /// Of one agency, or of all. Likewise the next two.
-    pub async fn memories(&self, agency: Option<&str>) -> Result<HashMap<FeedId, Memory>> {
-        self.by_feed("memories", agency).await
+    pub async fn states(&self, agency: Option<&str>) -> Result<HashMap<FeedId, SavedState>> {
+        self.by_feed::<stored::feed::State>(Place::State, agency).await
     }
 
     pub async fn statuses(&self, agency: Option<&str>) -> Result<HashMap<FeedId, FeedStatus>> {
-        self.by_feed("statuses", agency).await
+        self.by_feed::<stored::feed::Status>(Place::Status, agency).await
     }
 
     pub async fn details(&self, agency: Option<&str>) -> Result<HashMap<FeedId, FeedDetail>> {
-        self.by_feed("details", agency).await
+        self.by_feed::<stored::feed::Detail>(Place::Detail, agency).await
     }
 
     /// Asks the leader to poll a feed now. Returns false if that was already asked within the last minute.
@@ -148,13 +169,13 @@ impl Store {
 
 impl Tx {
     /// Many rows to a statement, since each statement is a round trip.
-    async fn put_by_feed<T: Serialize>(
+    async fn put_by_feed<B: Body>(
         &mut self,
-        table: &str,
-        rows: &HashMap<FeedId, T>,
+        place: Place,
+        rows: &HashMap<FeedId, B::Live>,
         now: Time,
     ) -> Result<()> {
-        let rows: Vec<_> = rows.iter().collect();
+        let (table, rows): (_, Vec<_>) = (place.table(), rows.iter().collect());
         // Only two sizes of statement, so that both stay prepared.
         let (full, rest) = rows.as_chunks::<16>();
         for chunk in full.iter().map(|chunk| chunk.as_slice()).chain(rest.chunks(1)).collect::<Vec<_>>() {
@@ -165,23 +186,23 @@ impl Tx {
             );
             let mut query = sqlx::query(AssertSqlSafe(sql)).bind(now.millis());
             for (feed, row) in chunk {
-                query = query.bind(feed.as_str()).bind(to_json(row)?);
+                query = query.bind(feed.as_str()).bind(stored::encode::<B>(row)?);
             }
             query.execute(&mut *self.0).await?;
         }
         Ok(())
     }
 
-    pub async fn put_memories(&mut self, memories: &HashMap<FeedId, Memory>, now: Time) -> Result<()> {
-        self.put_by_feed("memories", memories, now).await
+    pub async fn put_states(&mut self, states: &HashMap<FeedId, SavedState>, now: Time) -> Result<()> {
+        self.put_by_feed::<stored::feed::State>(Place::State, states, now).await
     }
 
     pub async fn put_statuses(&mut self, statuses: &HashMap<FeedId, FeedStatus>, now: Time) -> Result<()> {
-        self.put_by_feed("statuses", statuses, now).await
+        self.put_by_feed::<stored::feed::Status>(Place::Status, statuses, now).await
     }
 
     pub async fn put_details(&mut self, details: &HashMap<FeedId, FeedDetail>, now: Time) -> Result<()> {
-        self.put_by_feed("details", details, now).await
+        self.put_by_feed::<stored::feed::Detail>(Place::Detail, details, now).await
     }
 
     pub async fn take_rechecks(&mut self) -> Result<Vec<FeedId>> {

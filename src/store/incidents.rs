@@ -1,15 +1,17 @@
 //! Incidents, with who has been told of each and who has acknowledged it.
 
-use std::collections::HashMap;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use sqlx::AssertSqlSafe;
 
-use super::{Store, Tx, as_bigint, from_json, to_json};
-use crate::model::Time;
+use super::stored::incident::IncidentBody;
+use super::stored::{self, mail, word};
+use super::unreadable::Place;
+use super::{Store, Tx, as_bigint};
+use crate::model::{Episode, Incident, IncidentState, Time};
 use crate::report::{Acknowledgement, Told};
-use crate::watch::Incident;
 
 /// An incident, and how its reporting stands.
 #[derive(Clone, Debug)]
@@ -57,14 +59,17 @@ impl IncidentFilter<'_> {
     }
 
     /// Open incidents by rank, then closed ones from the newest.
-    fn selection(&self) -> String {
-        let order = match self.open {
+    fn order(&self) -> &'static str {
+        match self.open {
             Some(true) => "priority DESC, opened_at, id",
             Some(false) => "closed_at DESC, id",
             None => "CASE WHEN closed_at IS NULL THEN priority ELSE -1 END DESC, opened_at DESC, id",
-        };
+        }
+    }
+
+    fn selection(&self) -> String {
         let page = self.page.map(|(skip, take)| format!("LIMIT {take} OFFSET {skip}")).unwrap_or_default();
-        format!("FROM incidents WHERE {} ORDER BY {order} {page}", self.condition())
+        format!("FROM incidents WHERE {} ORDER BY {} {page}", self.condition(), self.order())
     }
 
     fn texts(&self) -> [String; 2] {
@@ -73,30 +78,150 @@ impl IncidentFilter<'_> {
     }
 }
 
+/// An incident's row, beside one of its episodes.
+#[derive(sqlx::FromRow)]
+struct Row {
+    id: String,
+    agency: String,
+    feed: String,
+    blame: String,
+    closed_at: Option<i64>,
+    ending: Option<String>,
+    waiting: Option<String>,
+    acknowledgement: Option<String>,
+    /// Only beside the first episode.
+    body: Option<String>,
+    began_at: Option<i64>,
+    confirmed_at: Option<i64>,
+    last_judged_at: Option<i64>,
+    recovered_at: Option<i64>,
+    down_ms: Option<i64>,
+}
+
+impl Row {
+    fn episode(&self) -> Option<Episode> {
+        Some(Episode {
+            began: Time::from_millis(self.began_at?),
+            opened_at: Time::from_millis(self.confirmed_at?),
+            last_judged_at: Time::from_millis(self.last_judged_at?),
+            recovered_at: self.recovered_at.map(Time::from_millis),
+            down: Duration::from_millis(self.down_ms?.unsigned_abs()),
+        })
+    }
+
+    fn incident(&self, mut episodes: Vec<Episode>) -> Result<Incident> {
+        let body = stored::decode::<stored::incident::Incident>(self.body.as_deref().unwrap_or_default())?;
+        let state = match self.closed_at.map(Time::from_millis) {
+            Some(at) => {
+                IncidentState::Ended { at, ending: word(self.ending.as_deref().unwrap_or_default())? }
+            }
+            None if body.is_failing => IncidentState::Failing,
+            None if body.is_recovering => IncidentState::Recovering,
+            None => IncidentState::Undecided,
+        };
+        Ok(Incident {
+            id: self.id.clone(),
+            agency: self.agency.clone(),
+            feed: self.feed.clone().into(),
+            blame: word(&self.blame)?,
+            state,
+            episode: episodes.pop().context("it has no episode")?,
+            earlier_episodes: episodes,
+            kind: body.kind,
+            source: body.source,
+            zone: body.zone,
+            finding: body.finding,
+            faults: body.faults,
+            changed_at: body.changed_at,
+            close_after: body.close_after,
+            impact: body.impact,
+            proof: body.proof,
+            timeline: body.timeline,
+        })
+    }
+}
+
+fn body_of(incident: &Incident) -> Result<String> {
+    let Incident {
+        kind,
+        source,
+        zone,
+        finding,
+        faults,
+        changed_at,
+        close_after,
+        impact,
+        proof,
+        timeline,
+        state,
+        ..
+    } = incident.clone();
+    let (is_failing, is_recovering) = (state == IncidentState::Failing, state == IncidentState::Recovering);
+    let body = IncidentBody {
+        kind,
+        source,
+        zone,
+        finding,
+        faults,
+        changed_at,
+        is_failing,
+        is_recovering,
+        close_after,
+        impact,
+        proof,
+        timeline,
+    };
+    stored::encode::<stored::incident::Incident>(&body)
+}
+
 impl Store {
-    pub async fn cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<Case>> {
-        let ([id, agency], selection) = (filter.texts(), filter.selection());
-        let sql = format!("SELECT body, waiting, acknowledgement {selection}");
-        let rows: Vec<(String, Option<String>, Option<String>)> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(&id).bind(&agency).fetch_all(&self.pool()).await?;
+    /// Without who has been told.
+    async fn bare_cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<Case>> {
+        let [id, agency] = filter.texts();
         let sql = format!(
-            "SELECT incident, body FROM told WHERE incident IN (SELECT id {selection}) ORDER BY recipient"
+            "SELECT id, agency, feed, blame, closed_at, ending, waiting, CAST(acknowledgement AS TEXT) AS acknowledgement, \
+             CASE WHEN COALESCE(number, 0) = 0 THEN CAST(body AS TEXT) END AS body, \
+             began_at, confirmed_at, last_judged_at, recovered_at, down_ms \
+             FROM (SELECT * {}) AS chosen LEFT JOIN episodes ON incident = id ORDER BY {}, number",
+            filter.selection(),
+            filter.order()
         );
-        let told: Vec<(String, String)> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(&id).bind(&agency).fetch_all(&self.pool()).await?;
-        let mut told: HashMap<_, _> = told.into_iter().into_group_map();
-        let case = |(body, waiting, acknowledgement): (String, Option<String>, Option<String>)| {
-            let incident: Incident = from_json(&body)?;
-            let told = super::all_from_json(told.remove(&incident.id).unwrap_or_default())?;
-            let waiting = waiting.filter(|_| incident.is_open());
-            Ok(Case {
-                told,
-                acknowledgement: acknowledgement.as_deref().map(from_json).transpose()?,
-                waiting,
+        let rows: Vec<Row> =
+            sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(&self.pool()).await?;
+        let case = |rows: &[Row]| {
+            let row = rows.first()?;
+            let read = row.incident(rows.iter().filter_map(Row::episode).collect());
+            let incident =
+                self.readable(Place::Incident, &row.id, row.body.as_deref().unwrap_or_default(), read)?;
+            let acknowledgement =
+                |text: &str| self.read::<mail::Acknowledgement>(Place::Acknowledgement, &row.id, text);
+            Some(Case {
+                told: Vec::new(),
+                acknowledgement: row.acknowledgement.as_deref().and_then(acknowledgement),
+                waiting: if incident.is_open() { row.waiting.clone() } else { None },
                 incident,
             })
         };
-        rows.into_iter().map(case).collect()
+        Ok(rows.chunk_by(|a, b| a.id == b.id).filter_map(case).collect())
+    }
+
+    pub async fn cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<Case>> {
+        let (mut cases, [id, agency]) = (self.bare_cases(filter).await?, filter.texts());
+        let sql = format!(
+            "SELECT incident, recipient, CAST(body AS TEXT) FROM told WHERE incident IN (SELECT id {}) ORDER BY recipient",
+            filter.selection()
+        );
+        let rows: Vec<(String, String, String)> =
+            sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(&self.pool()).await?;
+        let read = |(incident, recipient, body): (String, String, String)| {
+            let told = self.read::<mail::Told>(Place::Told, &format!("{incident} {recipient}"), &body)?;
+            Some((incident, told))
+        };
+        let mut told = rows.into_iter().filter_map(read).into_group_map();
+        for case in &mut cases {
+            case.told = told.remove(case.incident.id.as_str()).unwrap_or_default();
+        }
+        Ok(cases)
     }
 
     pub async fn case(&self, id: &str) -> Result<Option<Case>> {
@@ -104,9 +229,7 @@ impl Store {
     }
 
     pub async fn incidents(&self, filter: &IncidentFilter<'_>) -> Result<Vec<Incident>> {
-        let [id, agency] = filter.texts();
-        let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT body {}", filter.selection())));
-        super::all_from_json(query.bind(id).bind(agency).fetch_all(&self.pool()).await?)
+        Ok(self.bare_cases(filter).await?.into_iter().map(|case| case.incident).collect())
     }
 
     pub async fn count_incidents(&self, filter: &IncidentFilter<'_>) -> Result<i64> {
@@ -121,24 +244,49 @@ impl Store {
     pub async fn acknowledge(&self, incident: &str, acknowledgement: &Acknowledgement) -> Result<()> {
         let query =
             sqlx::query("UPDATE incidents SET acknowledgement = $1 WHERE id = $2 AND closed_at IS NULL");
-        query.bind(to_json(acknowledgement)?).bind(incident).execute(&self.pool()).await?;
+        query
+            .bind(stored::encode::<mail::Acknowledgement>(acknowledgement)?)
+            .bind(incident)
+            .execute(&self.pool())
+            .await?;
         Ok(())
     }
 }
 
 impl Tx {
     pub async fn put_incident(&mut self, incident: &Incident) -> Result<()> {
-        let sql = "INSERT INTO incidents (id, agency, opened_at, closed_at, priority, body) VALUES ($1, $2, $3, NULLIF($4, -1), $5, $6) \
-                   ON CONFLICT (id) DO UPDATE SET closed_at = excluded.closed_at, priority = $5, body = $6";
+        let sql = "INSERT INTO incidents (id, agency, feed, blame, opened_at, closed_at, ending, rule, cause, priority, body) \
+                   VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1), NULLIF($7, ''), $8, NULLIF($9, ''), $10, $11) \
+                   ON CONFLICT (id) DO UPDATE SET feed = $3, blame = $4, closed_at = excluded.closed_at, \
+                   ending = excluded.ending, rule = $8, cause = excluded.cause, priority = $10, body = $11";
         sqlx::query(sql)
-            .bind(&incident.id)
-            .bind(&incident.agency)
-            .bind(incident.opened_at.millis())
-            .bind(incident.closed_at.map_or(-1, Time::millis))
+            .bind(incident.id.as_str())
+            .bind(incident.agency.as_str())
+            .bind(incident.feed.as_str())
+            .bind(incident.blame.to_string())
+            .bind(incident.opened_at().millis())
+            .bind(incident.closed_at().map_or(-1, Time::millis))
+            .bind(incident.ending().map(|ending| ending.to_string()).unwrap_or_default())
+            .bind(incident.finding.rule.as_str())
+            .bind(incident.finding.cause.map(|cause| cause.to_string()).unwrap_or_default())
             .bind(as_bigint(incident.rank()))
-            .bind(to_json(incident)?)
+            .bind(body_of(incident)?)
             .execute(&mut *self.0)
             .await?;
+        for (number, episode) in (0i64..).zip(incident.episodes().copied().collect::<Vec<_>>()) {
+            let sql = "INSERT INTO episodes VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1), $7) ON CONFLICT (incident, number) \
+                       DO UPDATE SET last_judged_at = $5, recovered_at = excluded.recovered_at, down_ms = $7";
+            sqlx::query(sql)
+                .bind(incident.id.as_str())
+                .bind(number)
+                .bind(episode.began.millis())
+                .bind(episode.opened_at.millis())
+                .bind(episode.last_judged_at.millis())
+                .bind(episode.recovered_at.map_or(-1, Time::millis))
+                .bind(i64::try_from(episode.down.as_millis()).unwrap_or(i64::MAX))
+                .execute(&mut *self.0)
+                .await?;
+        }
         Ok(())
     }
 

@@ -1,27 +1,31 @@
 //! All SQL. One set of statements serves SQLite and PostgreSQL.
 
 mod audience;
+mod days;
 mod feeds;
 mod files;
+mod format_1;
 mod history;
 mod incidents;
 mod lease;
+mod migration;
 mod outbox;
 mod retention;
+mod stored;
+mod unreadable;
 
 use std::path::{Path, PathBuf};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyPool, AssertSqlSafe, Executor};
 
-pub use feeds::{FeedDetail, FeedStatus, Hour, Strip};
+pub use days::{DayFigures, RouteTime, RuleTime};
+pub use feeds::{CurrentFault, FeedDetail, FeedStatus, Hour, Strip};
 pub use files::Attachment;
-pub use history::{Bucket, COARSE, FINE, Series};
+pub use history::{Bucket, COARSE, FINE, FeedNumber, WatchedFeed};
 pub use incidents::{Case, IncidentFilter};
 pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
@@ -32,6 +36,7 @@ pub struct Store {
     pool: RwLock<AnyPool>,
     /// Absent on PostgreSQL.
     file: Option<PathBuf>,
+    unreadable: Mutex<unreadable::Waiting>,
 }
 
 /// A transaction of the leader's, which began by proving that it still leads.
@@ -46,13 +51,27 @@ impl Tx {
 const SQLITE_FILE: &str = "feedwatch.db";
 
 impl Store {
-    /// Opens the configured database, creating or upgrading it as needed. An error holds no secret.
+    /// Opens the configured database for the robot, creating or upgrading it as needed. An error holds no secret.
     pub async fn open(config: &Config) -> Result<Self> {
-        let redacted = |error| anyhow::anyhow!(config.secrets.redact(&format!("{error:#}")));
-        Self::connect_and_migrate(config).await.map_err(redacted)
+        let opening = async {
+            let store = Self::connect(config).await?;
+            store.migrate(config).await.context("cannot bring the database up to date")?;
+            Ok(store)
+        };
+        opening.await.map_err(|error| redacted(config, error))
     }
 
-    async fn connect_and_migrate(config: &Config) -> Result<Self> {
+    /// The same for any other command, which must not change the format under a robot that is running.
+    pub async fn open_as_it_is(config: &Config) -> Result<Self> {
+        let opening = async {
+            let store = Self::connect(config).await?;
+            store.require_current_format(config).await?;
+            Ok(store)
+        };
+        opening.await.map_err(|error| redacted(config, error))
+    }
+
+    async fn connect(config: &Config) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let (pool, file) = match &config.database {
             Some(url) => (
@@ -66,8 +85,7 @@ impl Store {
                 (pool, Some(file))
             }
         };
-        sqlx::migrate!().run(&pool).await.context("cannot bring the database up to date")?;
-        Ok(Self { pool: RwLock::new(pool), file })
+        Ok(Self { pool: RwLock::new(pool), file, unreadable: Mutex::default() })
     }
 
     /// Whether a robot has ever run with this configuration, as far as can be told without connecting.
@@ -152,16 +170,8 @@ async fn connect(options: AnyPoolOptions, url: &str, setup: String) -> Result<An
     Ok(options.connect(url).await?)
 }
 
-fn to_json(value: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string(value)?)
-}
-
-fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).context("a stored row cannot be read")
-}
-
-fn all_from_json<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>> {
-    bodies.iter().map(|body| from_json(body)).collect()
+fn redacted(config: &Config, error: anyhow::Error) -> anyhow::Error {
+    anyhow::anyhow!(config.secrets.redact(&format!("{error:#}")))
 }
 
 fn as_bigint(number: u64) -> i64 {

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Store, Tx, as_bigint, from_json, to_json};
+use super::stored::encode;
+use super::stored::mail::{self, consent_text};
+use super::unreadable::Place;
+use super::{Store, Tx, as_bigint};
 use crate::model::Time;
 use crate::report::{Channel, Consent, Ledger, Outgoing, Printed, Report};
 
@@ -53,8 +56,10 @@ impl Store {
     }
 
     pub async fn report(&self, id: &str) -> Result<Option<Outgoing>> {
-        let query = sqlx::query_scalar("SELECT body FROM reports WHERE id = $1").bind(id.replace('\0', "?"));
-        query.fetch_optional(&self.pool()).await?.map(|body: String| from_json(&body)).transpose()
+        let query = sqlx::query_scalar("SELECT CAST(body AS TEXT) FROM reports WHERE id = $1")
+            .bind(id.replace('\0', "?"));
+        let body: Option<String> = query.fetch_optional(&self.pool()).await?;
+        Ok(body.and_then(|body| self.read::<mail::Outgoing>(Place::Report, id, &body)))
     }
 
     /// Oldest first.
@@ -91,9 +96,9 @@ impl Tx {
         .bind(outgoing.recipient.agency.clone().unwrap_or_default())
         .bind(i64::from(outgoing.recipient.channel == Channel::Webhook))
         .bind(as_bigint(outgoing.rank))
-        .bind(&outgoing.kind)
+        .bind(outgoing.kind.to_string())
         .bind(&outgoing.subject)
-        .bind(to_json(outgoing)?)
+        .bind(encode::<mail::Outgoing>(outgoing)?)
         .execute(&mut *self.0)
         .await?;
         for link in links {
@@ -101,7 +106,7 @@ impl Tx {
             query
                 .bind(&link.token)
                 .bind(outgoing.at.millis())
-                .bind(to_json(link)?)
+                .bind(encode::<mail::Link>(link)?)
                 .execute(&mut *self.0)
                 .await?;
         }
@@ -115,7 +120,11 @@ impl Tx {
         for (incident, told) in report.told(id).collect::<Vec<_>>() {
             let sql = "INSERT INTO told VALUES ($1, $2, $3, $4, $5) ON CONFLICT (incident, recipient) DO UPDATE SET thread = $3, ended = $4, body = $5";
             let query = sqlx::query(sql).bind(incident).bind(report.recipient.key()).bind(&told.thread);
-            query.bind(i64::from(told.ended)).bind(to_json(&told)?).execute(&mut *self.0).await?;
+            query
+                .bind(i64::from(told.ended))
+                .bind(encode::<mail::Told>(&told)?)
+                .execute(&mut *self.0)
+                .await?;
             sqlx::query("INSERT INTO report_incidents VALUES ($1, $2)")
                 .bind(incident)
                 .bind(id)
@@ -133,18 +142,17 @@ impl Tx {
             let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) \
                        DO UPDATE SET consent = $3 WHERE subscriptions.consent IS NULL OR subscriptions.consent = $4";
             let query =
-                sqlx::query(sql).bind(agency).bind(&report.recipient.address).bind(to_json(&consent)?);
-            query.bind(to_json(&Consent::InvitedOnFile)?).execute(&mut *self.0).await?;
+                sqlx::query(sql).bind(agency).bind(&report.recipient.address).bind(consent_text(consent));
+            query.bind(consent_text(Consent::InvitedOnFile)).execute(&mut *self.0).await?;
         }
         Ok(())
     }
 
-    /// Notes an attempt before it is made. Gives nothing if the report is no longer queued.
-    pub async fn begin_attempt(&mut self, id: &str) -> Result<Option<Outgoing>> {
-        let query = sqlx::query_scalar(
-            "UPDATE reports SET attempts = attempts + 1 WHERE id = $1 AND state = 'queued' RETURNING body",
-        );
-        query.bind(id).fetch_all(&mut *self.0).await?.pop().map(|body: String| from_json(&body)).transpose()
+    /// Notes an attempt before it is made. Returns false if the report is no longer queued.
+    pub async fn begin_attempt(&mut self, id: &str) -> Result<bool> {
+        let query =
+            sqlx::query("UPDATE reports SET attempts = attempts + 1 WHERE id = $1 AND state = 'queued'");
+        Ok(query.bind(id).execute(&mut *self.0).await?.rows_affected() == 1)
     }
 
     pub async fn mark_sent(&mut self, id: &str, outcome: &str) -> Result<()> {

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 use sqlx::AssertSqlSafe;
 
+use super::days::day_number;
 use super::{COARSE, FINE, IncidentFilter, Store};
 use crate::model::{Time, limits};
 
@@ -40,20 +42,26 @@ impl Store {
             "DELETE FROM report_incidents WHERE NOT EXISTS (SELECT 1 FROM reports WHERE id = report)"
                 .to_owned(),
             "DELETE FROM told WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE id = incident)".to_owned(),
+            "DELETE FROM episodes WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE id = incident)".to_owned(),
             format!("DELETE FROM links WHERE created_at < {}", before(days(400))),
             format!("DELETE FROM notices WHERE created_at < {}", before(days(400))),
             format!("DELETE FROM silences WHERE ends_at < {}", before(days(30))),
             format!("DELETE FROM rechecks WHERE asked_at < {}", before(days(1))),
         ];
         // Rows of feeds that left the configuration; one that comes back within the month keeps what was learnt.
-        let unwatched = ["statuses", "details", "memories"].map(|table| {
+        let unwatched = ["statuses", "details", "states"].map(|table| {
             format!("DELETE FROM {table} WHERE updated_at < {0} AND feed NOT IN (SELECT feed FROM statuses WHERE updated_at >= {0})", before(days(30)))
         });
         for statement in statements.into_iter().chain(unwatched) {
             self.delete(holder, statement, now).await?;
         }
         for (width, kept) in [(FINE, days(2)), (COARSE, days(400))] {
-            self.prune_history(holder, width, (horizon - kept).unix(), now).await?;
+            let is_old = format!("start < {}", (horizon - kept).unix());
+            self.prune_by_feed(holder, &format!("history WHERE width = {width} AND"), &is_old, now).await?;
+        }
+        let is_old = format!("day < {}", day_number((horizon - days(400)).date_in(&TimeZone::UTC)));
+        for rows in ["route_days WHERE", "rule_days WHERE"] {
+            self.prune_by_feed(holder, rows, &is_old, now).await?;
         }
         self.prune_files(holder, horizon, now).await
     }
@@ -64,22 +72,18 @@ impl Store {
         tx.commit().await
     }
 
-    /// Series by series along the primary key, in short transactions: the table is large.
-    async fn prune_history(&self, holder: &str, width: i64, before: i64, now: Time) -> Result<()> {
+    /// Feed by feed along the primary key, in short transactions: these tables are large.
+    async fn prune_by_feed(&self, holder: &str, rows: &str, is_old: &str, now: Time) -> Result<()> {
+        let next = format!("SELECT feed FROM {rows} feed > $1 ORDER BY feed LIMIT 1");
+        let delete = format!("DELETE FROM {rows} feed = $1 AND {is_old}");
         let mut after = -1i64;
         loop {
             let mut tx = self.lead(holder, now).await?;
             for _ in 0..200 {
-                let next = sqlx::query_scalar(
-                    "SELECT series FROM history WHERE width = $1 AND series > $2 ORDER BY series LIMIT 1",
-                );
-                let Some(series) = next.bind(width).bind(after).fetch_optional(&mut *tx.0).await? else {
-                    return tx.commit().await;
-                };
-                let delete =
-                    sqlx::query("DELETE FROM history WHERE width = $1 AND series = $2 AND start < $3");
-                delete.bind(width).bind(series).bind(before).execute(&mut *tx.0).await?;
-                after = series;
+                let next = sqlx::query_scalar(AssertSqlSafe(next.as_str())).bind(after);
+                let Some(feed) = next.fetch_optional(&mut *tx.0).await? else { return tx.commit().await };
+                sqlx::query(AssertSqlSafe(delete.as_str())).bind(feed).execute(&mut *tx.0).await?;
+                after = feed;
             }
             tx.commit().await?;
         }
@@ -89,13 +93,17 @@ impl Store {
         let recent = self.incidents(&IncidentFilter::open_since(horizon - EVIDENCE_KEPT)).await?;
         let incidents: HashSet<_> = recent.iter().map(|incident| incident.id.as_str()).collect();
         let versions = self
-            .memories(None)
+            .states(None)
             .await?
             .into_values()
-            .flat_map(|memory| memory.versions)
+            .flat_map(|state| state.versions)
             .map(|version| version.hash);
-        let needed: HashSet<_> =
-            recent.iter().flat_map(|it| &it.schedules).map(|it| it.hash.clone()).chain(versions).collect();
+        let needed: HashSet<_> = recent
+            .iter()
+            .flat_map(|it| &it.proof.schedules)
+            .map(|it| it.hash.clone())
+            .chain(versions)
+            .collect();
 
         let mut tx = self.lead(holder, now).await?;
         let files: Vec<(String, i64, i64)> =

@@ -1,106 +1,40 @@
 //! The pure middle. One `Watch` for each agency takes events and returns effects; it does no I/O and
 //! reads no clock, so `check`, `run` and `replay` all judge alike.
 
+mod baseline;
+mod blame;
+mod clocks;
+mod count;
+mod events;
+mod harm;
 mod hosts;
-mod incident;
-mod lane;
+mod lifecycle;
 mod pace;
 mod realtime;
+mod realtime_feed;
+mod schedule_feed;
 mod schedules;
-mod shelf;
-mod tracker;
+mod settlement;
+mod suspicion;
+mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+pub use baseline::{Baseline, RouteBaseline};
+pub use count::{Count, Spell, Streak};
+pub use events::{Download, Effect, Event, Evidence, Judged, Polled, RouteService, SavedState};
+pub use hosts::{HostHealth, Hosts, Network, Symptom};
+pub use pace::{Level, UsualErrors};
+use realtime_feed::FeedWatch;
+use schedule_feed::ScheduleWatch;
+use settlement::FeedIncidents;
+pub use suspicion::{DarkRoute, Slump, Suspicions};
+pub use versions::Version;
 
-pub use hosts::{Hosts, Surroundings};
-pub use incident::{Ending, Incident, Milestone, Outline, Phase, ScheduleRef};
-pub use pace::Level;
-pub use shelf::Version;
-
-use crate::model::{Agency, Failure, FeedKind, Notice, Poll, Time, Validators};
-use crate::rules::{Habits, Judgement, Peers};
+use crate::model::{Agency, Ending, FeedIndex, FeedKind, Incident, Time};
+use crate::rules::Peers;
 use crate::schedule::Schedule;
-
-/// Feeds are named by their position in the agency's list.
-pub enum Event {
-    Polled {
-        feed: usize,
-        poll: Poll,
-    },
-    ScheduleFetched {
-        feed: usize,
-        outcome: Result<Download, Failure>,
-    },
-    /// The answer to [`Effect::LoadVersion`]; no schedule means that the copy is gone or damaged.
-    VersionLoaded {
-        feed: usize,
-        hash: String,
-        schedule: Option<Arc<Schedule>>,
-    },
-    /// We were not watching for a while, or the clock jumped.
-    Interrupted,
-}
-
-pub struct Download {
-    /// Absent when it is the version that was downloaded last.
-    pub schedule: Option<Arc<Schedule>>,
-    pub validators: Validators,
-}
-
-pub enum Effect {
-    Judged(Box<Judged>),
-    LevelChanged {
-        feed: usize,
-        level: Level,
-        reason: String,
-    },
-    /// Poll this feed, or download this schedule, without waiting for its turn.
-    FetchNow {
-        feed: usize,
-    },
-    LoadVersion {
-        feed: usize,
-        hash: String,
-    },
-    Incident(Box<Incident>, Option<Evidence>),
-    Notice(Notice),
-    /// Something that must survive a restart has changed.
-    Save {
-        feed: usize,
-        memory: Box<Memory>,
-    },
-}
-
-pub struct Judged {
-    pub feed: usize,
-    pub at: Time,
-    pub judgement: Judgement,
-    pub level: Level,
-    /// How much watched time this verdict stands for.
-    pub lasted: Duration,
-    /// Absent for a schedule.
-    pub took: Option<Duration>,
-}
-
-/// What shows an incident, with secrets masked.
-pub struct Evidence {
-    pub response: Option<Bytes>,
-    pub ids: Vec<String>,
-}
-
-/// What is kept of one feed across restarts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Memory {
-    pub habits: Habits,
-    pub errors: pace::UsualErrors,
-    /// Oldest first.
-    pub versions: Vec<Version>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -112,25 +46,23 @@ pub enum Mode {
 pub struct Watch {
     agency: Arc<Agency>,
     mode: Mode,
-    /// One for each schedule feed. Those come first among an agency's feeds.
-    shelves: Vec<shelf::Shelf>,
-    /// One for each of the remaining feeds.
-    feeds: Vec<realtime::FeedWatch>,
-    /// One for each feed of either kind.
-    trackers: Vec<tracker::Tracker>,
+    schedules: Vec<ScheduleWatch>,
+    feeds: Vec<FeedWatch>,
     peers: Peers,
+    /// As of the latest download, and the latest poll.
+    network: Network,
     clock_in_doubt: bool,
 }
 
 impl Watch {
     pub fn new(agency: Arc<Agency>, mode: Mode) -> Self {
         let (schedules, realtime): (Vec<_>, Vec<_>) =
-            agency.feeds.iter().partition(|it| it.kind == FeedKind::Schedule);
+            agency.indexed_feeds().partition(|(_, it)| it.kind == FeedKind::Schedule);
         Self {
-            shelves: schedules.iter().map(|_| shelf::Shelf::default()).collect(),
-            feeds: realtime.into_iter().map(realtime::FeedWatch::new).collect(),
-            trackers: agency.feeds.iter().map(|_| tracker::Tracker::default()).collect(),
+            schedules: schedules.into_iter().map(|(index, _)| ScheduleWatch::new(&agency, index)).collect(),
+            feeds: realtime.into_iter().map(|(index, feed)| FeedWatch::new(index, feed)).collect(),
             peers: Peers::default(),
+            network: Network::Sound,
             clock_in_doubt: false,
             agency,
             mode,
@@ -141,128 +73,153 @@ impl Watch {
         &self.agency
     }
 
+    fn schedule_feed(&self, feed: FeedIndex) -> Option<&ScheduleWatch> {
+        self.schedules.iter().find(|it| it.index == feed)
+    }
+
+    fn realtime_feed(&self, feed: FeedIndex) -> Option<&FeedWatch> {
+        self.feeds.iter().find(|it| it.index == feed)
+    }
+
+    fn incidents(&self) -> impl Iterator<Item = &FeedIncidents> {
+        self.schedules.iter().map(|it| &it.incidents).chain(self.feeds.iter().map(|it| &it.incidents))
+    }
+
     /// Takes up where an earlier watch left off. `incidents` are the agency's open and lately closed ones.
     pub fn restore(
         &mut self,
-        memories: impl Fn(usize) -> Option<Memory>,
+        saved: impl Fn(FeedIndex) -> Option<SavedState>,
         incidents: Vec<Incident>,
         now: Time,
     ) -> Vec<Effect> {
-        let mut effects = Vec::new();
-        for (feed, memory) in (0..self.agency.feeds.len()).filter_map(|feed| Some((feed, memories(feed)?))) {
-            match feed.checked_sub(self.shelves.len()) {
-                None => self.shelves[feed].restore(memory, feed, now, &mut effects),
-                Some(position) => self.feeds[position].restore(memory),
+        let (agency, mut effects) = (&self.agency, Vec::new());
+        let saved = |feed: FeedIndex| {
+            let mut state = saved(feed)?;
+            // After a long break, a fault must be seen afresh.
+            let is_recent = |it: Streak| {
+                it.last_poll <= now && now.since(it.last_poll) <= agency[feed].settings.longest_gap()
+            };
+            if !state.count.any.is_some_and(is_recent) {
+                state.count.note_clean_poll();
             }
+            Some(state)
+        };
+        for watch in &mut self.schedules {
+            let Some(state) = saved(watch.index) else { continue };
+            watch.has_passed = state.baseline.has_passed;
+            watch.incidents.count = state.count;
+            watch.versions.restore(state.versions, now, &mut effects);
+        }
+        for watch in &mut self.feeds {
+            saved(watch.index).into_iter().for_each(|state| watch.restore(state));
         }
         for mut incident in incidents {
-            match self.agency.feeds.iter().position(|feed| feed.id == incident.feed) {
-                Some(feed) => self.trackers[feed].restore(incident, &self.agency, feed, now, &mut effects),
+            let schedules = self.schedules.iter_mut().map(|it| (it.index, &mut it.incidents));
+            let mut all = schedules.chain(self.feeds.iter_mut().map(|it| (it.index, &mut it.incidents)));
+            let changed = match all.find(|(index, _)| agency[*index].id == incident.feed) {
+                Some((index, own)) => own.restore(incident, agency, &agency[index], now),
                 None if incident.is_open() => {
                     incident.end(Ending::Unwatched, now);
-                    effects.push(Effect::Incident(Box::new(incident), None));
+                    Some(incident)
                 }
-                None => {}
-            }
+                None => None,
+            };
+            effects.extend(changed.map(|incident| Effect::Incident(Box::new(incident), None)));
         }
         effects
     }
 
-    pub fn memory(&self, feed: usize) -> Memory {
-        match feed.checked_sub(self.shelves.len()) {
-            None => self.shelves[feed].memory(),
-            Some(position) => self.feeds[position].memory(),
-        }
+    /// Everything that a later watch needs, as effects.
+    pub fn save(&self) -> Vec<Effect> {
+        let schedules = self.schedules.iter().map(|it| (it.index, it.saved()));
+        let states = schedules.chain(self.feeds.iter().map(|it| (it.index, it.saved())));
+        let incidents = self
+            .incidents()
+            .flat_map(FeedIncidents::open)
+            .map(|it| Effect::Incident(Box::new(it.clone()), None));
+        states.map(|(feed, state)| Effect::Save { feed, state: Box::new(state) }).chain(incidents).collect()
     }
 
-    pub fn handle(&mut self, event: Event, around: Surroundings, now: Time) -> Vec<Effect> {
+    pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
         let mut effects = Vec::new();
         match event {
-            Event::Polled { feed, poll } => {
-                self.clock_in_doubt = around.clock_error.is_some();
+            Event::Polled(polls) => {
+                self.clock_in_doubt = polls.iter().any(|polled| polled.health.clock_error.is_some());
                 self.choose_versions(now, &mut effects);
-                self.judge_poll(feed, &poll, around, &mut effects);
+                self.judge_polls(&polls, &mut effects);
             }
-            Event::ScheduleFetched { feed, outcome } => {
-                self.shelves[feed].fetched(outcome, feed, now, &mut effects);
+            Event::ScheduleFetched { feed, outcome, network } => {
+                self.network = network;
+                if let Some(watch) = self.schedules.iter_mut().find(|it| it.index == feed) {
+                    watch.fetched(outcome, now);
+                }
                 self.choose_versions(now, &mut effects);
-                let waiting = self.trackers.iter().enumerate().skip(self.shelves.len());
-                let waiting = waiting.filter(|(_, tracker)| tracker.awaits_download());
-                effects.extend(waiting.map(|(feed, _)| Effect::FetchNow { feed }));
+                let waiting = self.feeds.iter().filter(|it| it.incidents.awaits_download());
+                effects.extend(waiting.map(|it| Effect::FetchNow { feed: it.index }));
+                // A conditional download was already under way when a fault asked for a fresh one.
+                if self.awaits_fresh_download(feed) {
+                    effects.push(Effect::FetchNow { feed });
+                }
             }
             Event::VersionLoaded { feed, hash, schedule } => {
-                self.shelves[feed].loaded(&hash, schedule, feed, &mut effects);
+                if let Some(watch) = self.schedules.iter_mut().find(|it| it.index == feed) {
+                    if schedule.is_none() {
+                        watch.lose_copy();
+                        effects.push(Effect::FetchNow { feed });
+                    }
+                    watch.versions.loaded(&hash, schedule);
+                }
                 self.choose_versions(now, &mut effects);
             }
             Event::Interrupted => {
-                self.feeds.iter_mut().for_each(realtime::FeedWatch::interrupt);
-                self.trackers.iter_mut().for_each(tracker::Tracker::interrupt);
-                self.shelves.iter_mut().for_each(|shelf| shelf.interrupt(now));
+                self.feeds.iter_mut().for_each(|feed| feed.interrupt(now));
+                self.schedules.iter_mut().for_each(|schedule| schedule.interrupt(now));
                 return effects;
             }
         }
-        self.judge_schedules(around, now, &mut effects);
+        self.judge_schedules(now, &mut effects);
         effects
     }
 
+    fn awaits_fresh_download(&self, feed: FeedIndex) -> bool {
+        let last = self.schedule_feed(feed).and_then(|it| it.downloads.last_afresh).map(|attempt| attempt.at);
+        self.incidents().filter_map(FeedIncidents::download_asked_at).any(|asked| last < Some(asked))
+    }
+
+    /// Whether the next download of a schedule must not rest on a 304, which a new file with an old date also gets.
+    pub fn wants_fresh_download(&self, feed: FeedIndex, now: Time) -> bool {
+        let last = self.schedule_feed(feed).and_then(|it| it.downloads.last_afresh);
+        let is_due = last.is_none_or(|it| {
+            !it.succeeded || now.since(it.at) >= self.agency[feed].settings.schedule_interval
+        });
+        self.awaits_fresh_download(feed)
+            || (is_due && self.incidents().any(FeedIncidents::hinges_on_schedule))
+    }
+
     /// How long after one fetch of this feed the next is due.
-    pub fn interval(&self, feed: usize) -> Duration {
-        let settings = &self.agency.feeds[feed].settings;
-        match feed.checked_sub(self.shelves.len()) {
-            Some(position) => self.feeds[position].pace.interval(settings),
-            None => {
-                // A new schedule is a likely cure, and must be seen before anyone is reminded.
-                let is_wanted = self.trackers.iter().any(tracker::Tracker::hinges_on_schedule);
-                self.shelves[feed].interval(settings.schedule_interval, is_wanted)
-            }
+    pub fn interval(&self, feed: FeedIndex) -> Duration {
+        let settings = &self.agency[feed].settings;
+        match (self.realtime_feed(feed), self.schedule_feed(feed)) {
+            (Some(watch), _) => watch.pace.interval(settings),
+            // A new schedule is a likely cure, and must be seen before anyone is reminded.
+            (_, Some(watch)) => watch.downloads.interval(
+                settings.schedule_interval,
+                self.incidents().any(FeedIncidents::hinges_on_schedule),
+            ),
+            (None, None) => settings.interval,
         }
     }
 
-    pub fn level(&self, feed: usize) -> Level {
-        feed.checked_sub(self.shelves.len()).map_or(Level::Calm, |position| self.feeds[position].pace.level())
+    pub fn level(&self, feed: FeedIndex) -> Level {
+        self.realtime_feed(feed).map_or(Level::Calm, |watch| watch.pace.level())
     }
 
     /// The version of a schedule that was downloaded last.
-    pub fn published(&self, feed: usize) -> Option<&Version> {
-        self.shelves.get(feed)?.versions().last()
+    pub fn published(&self, feed: FeedIndex) -> Option<&Version> {
+        self.schedule_feed(feed)?.versions.all().last()
     }
 
-    pub fn schedule(&self, feed: usize) -> Option<&Arc<Schedule>> {
-        self.shelves.get(feed)?.in_force()
-    }
-
-    /// The incident that a critical finding would open, for a preview of its report.
-    pub fn preview(&self, judged: &Judged) -> Option<Incident> {
-        let finding = judged.judgement.critical(crate::model::Blame::Agency)?;
-        let context = self.context(judged.feed, &judged.judgement, None, judged.at);
-        Some(Incident {
-            seen_in_service: true,
-            had_passed: true,
-            ..Incident::open(&context, finding, judged.at)
-        })
-    }
-
-    fn context<'a>(
-        &self,
-        feed: usize,
-        judgement: &'a Judgement,
-        body: Option<&'a Bytes>,
-        now: Time,
-    ) -> tracker::Context<'a> {
-        let habits = feed.checked_sub(self.shelves.len()).map(|position| &self.feeds[position].habits);
-        let schedules: Vec<_> = self.shelves.iter().filter_map(|shelf| shelf.in_force().cloned()).collect();
-        let attempts = self.shelves.iter().map(shelf::Shelf::last_attempt);
-        tracker::Context {
-            agency: Arc::clone(&self.agency),
-            position: feed,
-            judgement,
-            body,
-            now,
-            has_passed: habits.map_or_else(|| self.shelves[feed].has_passed, |habits| habits.has_passed),
-            most_entities: habits.map_or(0, |habits| habits.most_entities),
-            schedule_loading: self.shelves.iter().any(shelf::Shelf::is_loading),
-            schedules,
-            downloads: attempts.collect(),
-        }
+    pub fn schedule(&self, feed: FeedIndex) -> Option<&Arc<Schedule>> {
+        self.schedule_feed(feed)?.versions.in_force()
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FailureKind, Poll, Settings, Severity, Time};
+use crate::model::{FailureKind, Poll, RuleId, Settings, Severity, Time};
 use crate::rules::Judgement;
 
 /// After this long, looking harder at an unchanged fault teaches nothing more.
@@ -24,29 +24,32 @@ pub enum Level {
 }
 
 /// The errors that a feed has had lately, each with when it was first and last seen.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct UsualErrors {
     /// Whether a full audit has shown what this feed is like.
-    pub(super) has_baseline: bool,
-    seen: BTreeMap<String, (Time, Time)>,
+    pub has_baseline: bool,
+    pub seen: BTreeMap<RuleId, (Time, Time)>,
 }
 
 impl UsualErrors {
-    pub fn seen_since(&self, from: Time) -> impl Iterator<Item = &str> {
-        self.seen.iter().filter(move |(_, (_, last))| *last >= from).map(|(rule, _)| rule.as_str())
+    pub fn seen_since(&self, from: Time) -> impl Iterator<Item = &RuleId> {
+        self.seen.iter().filter(move |(_, (_, last))| *last >= from).map(|(rule, _)| rule)
     }
 
     /// The rules whose findings call for a closer look.
-    pub(super) fn troubles<'a>(&self, judgement: &'a Judgement, now: Time) -> impl Iterator<Item = &'a str> {
-        let is_usual = move |rule: &str| {
+    pub(super) fn troubles<'a>(
+        &self,
+        judgement: &'a Judgement,
+        now: Time,
+    ) -> impl Iterator<Item = &'a RuleId> {
+        let is_usual = move |rule: &RuleId| {
             !self.has_baseline
                 || self.seen.get(rule).is_some_and(|(first, _)| now.since(*first) >= SETTLED_AFTER)
         };
         let findings = judgement.findings.iter();
         findings
             .filter(move |it| it.is_critical() || (it.severity == Severity::Error && !is_usual(&it.rule)))
-            .map(|it| it.rule.as_str())
+            .map(|it| &it.rule)
     }
 
     pub(super) fn note(&mut self, judgement: &Judgement, schedule_loading: bool, now: Time) {
@@ -63,7 +66,7 @@ impl UsualErrors {
 pub(super) struct Pace {
     level: Level,
     /// The rules in trouble since the feed was last clean, and when the latest of them joined.
-    troubles: BTreeSet<String>,
+    troubles: BTreeSet<RuleId>,
     changed_at: Time,
     clean_polls: u32,
     refusals: u32,
@@ -85,7 +88,7 @@ impl Pace {
     /// Returns the reason, if the level changed.
     pub fn note<'a>(
         &mut self,
-        troubles: impl Iterator<Item = &'a str>,
+        troubles: impl Iterator<Item = &'a RuleId>,
         poll: &Poll,
         now: Time,
     ) -> Option<String> {
@@ -98,7 +101,7 @@ impl Pace {
         self.clean_polls = self.clean_polls.saturating_add(1);
         for rule in troubles {
             self.clean_polls = 0;
-            if self.troubles.insert(rule.to_owned()) {
+            if self.troubles.insert(rule.clone()) {
                 self.changed_at = now;
             }
         }

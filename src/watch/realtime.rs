@@ -1,204 +1,298 @@
-//! One realtime feed: judging each poll, and learning what is usual.
+//! From a poll to its outcome: observe, read each run, weigh the losses, run the rules, and settle.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pace::{Pace, UsualErrors};
-use super::{Effect, Judged, Level, Memory, Mode, Surroundings, Watch};
-use crate::model::text::lossy;
-use crate::model::{Blame, Feed, Poll, Sample, Severity, Status, Time, fingerprint};
-use crate::realtime::decode;
-use crate::resolve::{Peaks, Resolver, Service};
-use crate::rules::{Habits, Judgement, Past, Setting, judge, named};
-use crate::schedule::Schedule;
+use super::harm::Weighing;
+use super::settlement::Case;
+use super::{Effect, Judged, Level, Mode, Polled, Watch};
+use crate::diagnose::OtherVersion;
+use crate::measure::{Losses, Pool, Reader, Service};
+use crate::model::{FeedKind, Sample, Time};
+use crate::realtime::{Snapshot, Undecodable, decode};
+use crate::resolve::{AgeBasis, Mention, Observation, Resolution, Resolver};
+use crate::rules::{Judgement, Setting, judge};
 
-const SAVE_EVERY: Duration = Duration::from_mins(15);
+/// What a lost position costs riders while they have predictions, and what a lost alerts feed does.
+const POSITIONS_WEIGHT: f64 = 0.25;
+const ALERTS_WEIGHT: f64 = 0.1;
 
-pub(super) struct FeedWatch {
-    pub habits: Habits,
-    pub pace: Pace,
-    errors: UsualErrors,
-    past: Past,
-    resolver: Resolver,
-    /// With the fingerprint of the routes that they count.
-    peaks: (u64, Peaks),
-    last_poll: Option<Time>,
-    last_save: Time,
-}
-
-impl FeedWatch {
-    pub fn new(feed: &Feed) -> Self {
-        Self {
-            habits: Habits::default(),
-            pace: Pace::default(),
-            errors: UsualErrors::default(),
-            past: Past::starting_at(fingerprint(&feed.id)),
-            resolver: Resolver::new(Vec::new(), feed.rewrite.as_ref()),
-            peaks: Default::default(),
-            last_poll: None,
-            last_save: Time::default(),
-        }
-    }
-
-    pub fn restore(&mut self, memory: Memory) {
-        (self.habits, self.errors) = (memory.habits, memory.errors);
-    }
-
-    pub fn memory(&self) -> Memory {
-        Memory { habits: self.habits.clone(), errors: self.errors.clone(), versions: Vec::new() }
-    }
-
-    pub fn interrupt(&mut self) {
-        self.past.forget();
-        self.habits.note_silences(&Default::default(), Time::default());
-        self.pace = Pace::default();
-        self.last_poll = None;
-    }
-
-    pub fn use_schedules(&mut self, feed: &Feed, schedules: Vec<Arc<Schedule>>, is_complete: bool) {
-        if is_complete {
-            let routes = schedules.iter().flat_map(|schedule| schedule.route_ids.iter());
-            let known: foldhash::HashSet<_> = routes.map(|(_, id)| lossy(id)).collect();
-            self.habits.keep_routes(|id| known.contains(id));
-        }
-        self.resolver = Resolver::new(schedules, feed.rewrite.as_ref());
-        self.peaks = Default::default();
-        self.past.forget_runs();
-    }
-
-    fn service(&mut self, feed: &Feed, now: Time) -> Service {
-        let counted =
-            self.habits.covered_routes().map_or(0, |routes| routes.fold(1, |sum, id| fingerprint((sum, id))));
-        if self.peaks.0 != counted {
-            self.peaks = (counted, Peaks::default());
-        }
-        let counts = |id: &[u8]| counted == 0 || self.habits.counts_route(&lossy(id));
-        self.peaks.1.service(&self.resolver.schedules, &counts, feed.settings.minimum_trips as usize, now)
-    }
-
-    /// Returns whether something changed that must not wait for the next routine save.
-    fn learn(&mut self, judgement: &Judgement, lasted: Duration, in_incident: bool, now: Time) -> bool {
-        let habits = &mut self.habits;
-        let before = (habits.has_passed, habits.stale_in_service, habits.knows_routes());
-        let passed = judgement.status(Severity::Critical) == Status::Pass;
-        habits.has_passed |= passed;
-        habits.most_entities = habits.most_entities.max(judgement.entities);
-        let staleness = [named::STALE.name, named::STALE_ENTITIES.name];
-        if judgement.findings.iter().any(|finding| staleness.contains(&finding.rule.as_str())) {
-            habits.stale_in_service = true;
-        } else if judgement.clear.contains(&named::STALE.name) {
-            habits.stale_in_service = false;
-        }
-        if let Some(coverage) = &judgement.coverage {
-            habits.note_silences(coverage, now);
-            // A hole left by ids that are tolerated for now is nothing to get used to.
-            let is_typical = !judgement
-                .findings
-                .iter()
-                .any(|it| it.rule == named::UNKNOWN_TRIP.name && it.severity == Severity::Warning);
-            if passed && is_typical && !in_incident {
-                habits.learn(coverage, lasted, judgement.in_service == Some(true), now);
-            }
-        }
-        before != (habits.has_passed, habits.stale_in_service, habits.knows_routes())
-    }
+/// One poll on its way to an outcome.
+struct Step<'a> {
+    /// The feed's place among the realtime ones.
+    slot: usize,
+    polled: &'a Polled,
+    resolver: &'a Resolver,
+    decoded: Option<&'a Result<Snapshot, Undecodable>>,
+    observation: Option<Observation<'a>>,
 }
 
 impl Watch {
-    /// Why realtime cannot be judged against the schedule now, if it cannot.
-    fn schedule_gap(&self, now: Time) -> Option<&'static str> {
-        if self.shelves.is_empty() {
-            return Some("no schedule is configured");
+    /// What each of these polls says is read before any of them is judged, since each bears on the others.
+    pub(super) fn judge_polls(&mut self, polls: &[Polled], effects: &mut Vec<Effect>) {
+        let slot_of = |polled: &Polled| self.feeds.iter().position(|feed| feed.index == polled.feed);
+        let decoded: Vec<_> = polls
+            .iter()
+            .filter_map(|polled| {
+                let slot = slot_of(polled)?;
+                Some((
+                    slot,
+                    polled,
+                    Arc::clone(&self.feeds[slot].resolver),
+                    polled.poll.outcome.as_ref().ok().map(decode),
+                ))
+            })
+            .collect();
+        let mut steps = Vec::new();
+        for (slot, polled, resolver, decoded) in &decoded {
+            let observation = match (&polled.poll.outcome, decoded) {
+                (Ok(body), Some(Ok(snapshot))) => Some(Observation::new(
+                    snapshot,
+                    body,
+                    resolver,
+                    self.feeds[*slot].content,
+                    polled.poll.at,
+                )),
+                _ => None,
+            };
+            steps.push(Step { slot: *slot, polled, resolver, decoded: decoded.as_ref(), observation });
         }
-        self.shelves.iter().find_map(|shelf| match shelf.in_force() {
-            _ if shelf.is_loading() => Some("the schedule is still loading"),
-            None => Some("the schedule is unavailable"),
-            Some(schedule) => (!schedule.covers(now)).then_some("the schedule does not cover today"),
-        })
+        // Whether predictions are really late, the positions tell; the rules for positions read the predictions.
+        steps.sort_by_key(|step| self.agency[step.polled.feed].kind == FeedKind::VehiclePositions);
+        for step in steps.iter().rev() {
+            self.read(step);
+        }
+        for step in &steps {
+            self.judge_poll(step, effects);
+        }
     }
 
-    pub(super) fn judge_poll(
-        &mut self,
-        position: usize,
-        poll: &Poll,
-        around: Surroundings,
-        effects: &mut Vec<Effect>,
-    ) {
-        let agency = Arc::clone(&self.agency);
-        let (feed, now) = (&agency.feeds[position], poll.at);
-        let schedule_gap = self.schedule_gap(now);
-        let versions: Vec<_> = self.shelves.iter().flat_map(|shelf| shelf.other_versions(now)).collect();
-        let in_incident = self.trackers[position].is_open(Blame::Agency);
-        let watch = &mut self.feeds[position - self.shelves.len()];
-        let has_timetable =
-            schedule_gap.is_none() && watch.resolver.schedules.iter().all(|it| it.timetable_gap().is_none());
-        let service = (has_timetable && around.clock_error.is_none()).then(|| watch.service(feed, now));
+    fn read(&mut self, step: &Step) {
+        let (feed, now) = (&self.agency[step.polled.feed], step.polled.poll.at);
+        let is_recent =
+            |other: &&super::FeedWatch| now.since(other.reading.polled_at) <= feed.settings.longest_gap();
+        let overdue_vehicles =
+            self.feeds.iter().filter(is_recent).map(|other| other.reading.overdue_vehicles).sum();
+        let watch = &mut self.feeds[step.slot];
+        let before = std::mem::take(&mut watch.reading);
+        let Some(observation) = &step.observation else {
+            watch.reading = before.failed(now);
+            return;
+        };
+        let defines_stop = |id: &[u8]| observation.defined_stops.contains(id) || self.peers.define_stop(id);
+        let reader = Reader {
+            kind: feed.kind,
+            resolver: step.resolver,
+            stale_after: feed.settings.stale_after,
+            defines_stop: &defines_stop,
+            overdue_vehicles,
+        };
+        watch.reading = reader.read(observation, before);
+        watch.content = Some(observation.content);
+    }
 
+    /// Nothing without a timetable, or a clock to read it by.
+    fn weigh(&mut self, step: &Step, lasted: Duration) -> Option<(Service, Losses)> {
+        let (feed, now) = (&self.agency[step.polled.feed], step.polled.poll.at);
+        let schedules = &step.resolver.schedules;
+        let has_timetable = self.schedule_gap(now).is_none()
+            && schedules.iter().filter(|it| it.covers(now)).all(|it| it.timetable_gap().is_none());
+        if !has_timetable || step.polled.health.clock_error.is_some() {
+            return None;
+        }
+        let mut peaks = std::mem::take(&mut self.feeds[step.slot].peaks);
+        let mut suspicions = std::mem::take(&mut self.feeds[step.slot].suspicions);
+        let watch = &self.feeds[step.slot];
+        let siblings = || {
+            self.feeds.iter().filter(|it| it.index != watch.index && self.agency[it.index].kind == feed.kind)
+        };
+        let has_reported = |other: &&super::FeedWatch| {
+            now.since(other.reading.polled_at) <= self.agency[other.index].settings.longest_gap()
+        };
+        let pool = Pool {
+            kind: feed.kind,
+            own: &watch.reading,
+            siblings: siblings().filter(has_reported).map(|it| &it.reading).collect(),
+            all: self.feeds.iter().map(|it| &it.reading).collect(),
+        };
+        let versions: Vec<_> = self.schedules.iter().flat_map(|it| it.versions.other_versions(now)).collect();
+        let weighing = Weighing {
+            feed,
+            reading: &watch.reading,
+            baseline: &watch.baseline,
+            siblings: siblings().map(|it| &it.baseline).collect(),
+            siblings_have_reported: pool.siblings.len() == siblings().count(),
+            has_entities: step.observation.as_ref().is_some_and(|it| it.entities_of(feed.kind) > 0),
+            lists_every_run: self.lists_every_run(step),
+            is_between_versions: step
+                .observation
+                .as_ref()
+                .is_some_and(|it| follows_another_version(it, step.resolver, &versions)),
+            idle_until: watch.idle_until,
+            lasted,
+            now,
+        };
+        let weighed = weighing.weigh(pool.tally(schedules, now), schedules, &mut peaks, &mut suspicions);
+        self.feeds[step.slot].peaks = peaks;
+        self.feeds[step.slot].suspicions = suspicions;
+        Some(weighed)
+    }
+
+    fn lists_every_run(&self, step: &Step) -> bool {
+        let feed = &self.agency[step.polled.feed];
+        feed.kind.carries_trips()
+            && !feed.settings.only_deviations
+            && !step.observation.as_ref().is_some_and(Observation::is_differential)
+    }
+
+    fn run_rules(&mut self, step: &Step, service: Option<Service>, losses: Option<&Losses>) -> Judgement {
+        let (feed, now) = (&self.agency[step.polled.feed], step.polled.poll.at);
+        let (schedule_gap, schedule_loading) = (self.schedule_gap(now), self.is_loading());
+        let versions: Vec<_> = self.schedules.iter().flat_map(|it| it.versions.other_versions(now)).collect();
+        let watch = &mut self.feeds[step.slot];
         // A first full audit shows which errors are usual; an incident can only close on full audits.
         let audits_all = self.mode == Mode::OneOff
             || watch.pace.level() == Level::Escalated
-            || self.trackers[position].is_open(Blame::Operator)
-            || in_incident
+            || watch.incidents.open().next().is_some()
             || !watch.errors.has_baseline;
         let setting = Setting {
             feed,
-            poll,
-            snapshot: poll.outcome.as_ref().ok().map(decode),
-            resolver: &watch.resolver,
+            poll: &step.polled.poll,
+            decoded: step.decoded,
+            observation: step.observation.as_ref(),
+            resolver: step.resolver,
             schedule_gap,
-            schedule_loading: self.shelves.iter().any(|shelf| shelf.is_loading()),
-            has_schedule_feed: !self.shelves.is_empty(),
+            schedule_loading,
+            has_schedule_feed: !self.schedules.is_empty(),
             versions: &versions,
             service,
-            habits: &watch.habits,
-            has_siblings: agency.feeds.iter().filter(|other| other.kind == feed.kind).count() > 1,
-            network_down: around.network_down,
-            clock_error: around.clock_error,
+            losses,
+            was_stale_in_service: watch.baseline.stale_in_service,
+            clock_error: step.polled.health.clock_error,
             one_off: self.mode == Mode::OneOff,
             sample: match feed.settings.sample {
                 Sample::Trips(count) if !audits_all => Some(count),
                 _ => None,
             },
-            secrets: &agency.secrets,
+            secrets: &self.agency.secrets,
         };
         let is_trouble = |judgement: &Judgement| watch.errors.troubles(judgement, now).next().is_some();
-        let mut judgement = judge(&setting, &mut watch.past, &mut self.peers, is_trouble);
-        let is_loading = setting.schedule_loading;
-        drop(setting);
-
-        let interval = watch.pace.interval(&feed.settings);
-        let gap = watch.last_poll.replace(now).map(|last| now.since(last));
-        // Beyond a few missed polls, we were not watching.
-        let lasted = gap
-            .filter(|gap| *gap <= (interval * 3).max(Duration::from_mins(10)) + poll.took)
-            .unwrap_or_default();
-        let must_save = watch.learn(&judgement, lasted, in_incident, now);
-        watch.errors.note(&judgement, is_loading, now);
-        if let Some(reason) = watch.pace.note(watch.errors.troubles(&judgement, now), poll, now) {
-            effects.push(Effect::LevelChanged { feed: position, level: watch.pace.level(), reason });
-        }
-        if must_save || now.since(watch.last_save) >= SAVE_EVERY {
-            watch.last_save = now;
-            effects.push(Effect::Save { feed: position, memory: Box::new(watch.memory()) });
-        }
-        let level = watch.pace.level();
-
-        self.trackers[position].weigh_reliability(
-            &mut judgement,
-            &feed.settings,
-            lasted,
-            around.network_down,
-            now,
-        );
-        let context = self.context(position, &judgement, poll.outcome.as_ref().ok(), now);
-        self.trackers[position].note(&context, lasted, effects);
-        effects.push(Effect::Judged(Box::new(Judged {
-            feed: position,
-            at: now,
-            judgement,
-            level,
-            lasted,
-            took: Some(poll.took),
-        })));
+        judge(&setting, &mut watch.past, &mut self.peers, is_trouble)
     }
+
+    fn judge_poll(&mut self, step: &Step, effects: &mut Vec<Effect>) {
+        let agency = Arc::clone(&self.agency);
+        let Polled { feed: index, poll, health } = step.polled;
+        let (feed, now) = (&agency[*index], poll.at);
+        let lasted = self.feeds[step.slot].note_poll(feed, now);
+        let (service, losses) = self.weigh(step, lasted).unzip();
+        let losses = if self.lists_every_run(step) { losses } else { None };
+        let mut judgement = self.run_rules(step, service, losses.as_ref());
+        if let Some(observation) = &step.observation {
+            self.follow_early(observation, step.resolver, now);
+        }
+
+        let (in_force, downloads, schedule_loading) = (self.in_force(), self.downloads(), self.is_loading());
+        let weight = self.weight_of(feed.kind);
+        let watch = &mut self.feeds[step.slot];
+        let has_learnt = watch.learn(&judgement, losses.as_ref(), lasted, now);
+        watch.errors.note(&judgement, schedule_loading, now);
+        if let Some(reason) = watch.pace.note(watch.errors.troubles(&judgement, now), poll, now) {
+            effects.push(Effect::LevelChanged { feed: *index, level: watch.pace.level(), reason });
+        }
+        if let Some(age) = judgement.age_seconds {
+            watch.newest_data = watch.newest_data.max(Time::from_unix(now.unix() - age));
+        }
+        // A feed that goes back in time was good until the newest data that it gave.
+        let is_stale = judgement.findings.iter().any(|finding| finding.data_time.is_some());
+        let harmless_until =
+            if is_stale { watch.idle_until.max(watch.newest_data) } else { watch.idle_until };
+        let case = Case {
+            agency: &agency,
+            index: *index,
+            mode: self.mode,
+            now,
+            lasted,
+            watching_since: watch.watching_since,
+            harmless_until,
+            body: poll.outcome.as_ref().ok(),
+            losses: losses.as_ref(),
+            in_service: judgement.in_service,
+            portion: 1.0,
+            weight,
+            network: health.network,
+            has_clock_error: health.clock_error.is_some(),
+            has_passed: watch.baseline.has_passed,
+            most_entities: watch.baseline.most_entities,
+            schedule_loading,
+            schedules: &in_force,
+            downloads: &downloads,
+        };
+        let was_counting = watch.incidents.count.any.is_some();
+        let outcome = watch.incidents.settle(&mut judgement, &case, effects);
+        watch.note_outcome(&outcome, &judgement, now);
+
+        let is_counting = outcome.fault.is_some() && watch.incidents.open().next().is_none();
+        let has_ended_count = was_counting && outcome.fault.is_none();
+        // With no timestamps, only what is stored can show after a restart that the content has stood still.
+        let is_standing = step.observation.as_ref().and_then(|it| it.age).is_some_and(|age| {
+            age.basis == AgeBasis::LastChange
+                && (1..=lasted.as_secs().cast_signed() + 1).contains(&age.seconds)
+        });
+        if watch.is_due_for_saving(has_learnt || is_counting || has_ended_count || is_standing, now) {
+            effects.push(Effect::Save { feed: *index, state: Box::new(watch.saved()) });
+        }
+        let mut judged =
+            Judged::new(&case, &watch.incidents, judgement, outcome, watch.pace.level(), Some(poll.took));
+        judged.routes = losses.iter().flat_map(|it| &it.tally.routes).map(super::RouteService::of).collect();
+        effects.push(Effect::Judged(Box::new(judged)));
+    }
+
+    fn weight_of(&self, kind: FeedKind) -> f64 {
+        let has_predictions = || {
+            self.feeds.iter().any(|it| self.agency[it.index].kind == FeedKind::TripUpdates && it.is_serving)
+        };
+        match kind {
+            FeedKind::Alerts => ALERTS_WEIGHT,
+            FeedKind::VehiclePositions if has_predictions() => POSITIONS_WEIGHT,
+            _ => 1.0,
+        }
+    }
+
+    /// A feed may use a newly published schedule before its feed_start_date, if its calendar covers today.
+    fn follow_early(&mut self, observation: &Observation, resolver: &Resolver, now: Time) {
+        let named =
+            || observation.mentions.iter().filter_map(|mention| Some((mention, mention.checked_id()?)));
+        for schedule in &mut self.schedules {
+            let fits_better = |ids: &crate::diagnose::TripIdSet| {
+                let gained =
+                    named().filter(|(it, id)| is_unknown(it) && ids.contains(resolver.rewritten(id))).count();
+                let lost = || {
+                    named()
+                        .filter(|(it, id)| !is_unknown(it) && !ids.contains(resolver.rewritten(id)))
+                        .count()
+                };
+                gained > 0 && gained > lost()
+            };
+            schedule.versions.follow_early(fits_better, now);
+        }
+    }
+}
+
+fn is_unknown(mention: &Mention) -> bool {
+    matches!(mention.resolution, Resolution::UnknownId)
+}
+
+/// Whether a twentieth or more of the feed's trips are of a version that it may follow for now.
+fn follows_another_version(
+    observation: &Observation,
+    resolver: &Resolver,
+    versions: &[OtherVersion],
+) -> bool {
+    let allowed: Vec<_> = versions.iter().filter(|version| version.may_be_followed(observation.at)).collect();
+    let follows = |mention: &&Mention| {
+        is_unknown(mention) && allowed.iter().any(|version| version.holds(mention, resolver))
+    };
+    !allowed.is_empty()
+        && observation.mentions.iter().filter(follows).count() * 20 > observation.mentions.len()
 }

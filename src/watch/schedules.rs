@@ -1,106 +1,120 @@
-//! The schedule feeds: putting the right version in force, and judging it as time passes.
+//! An agency's schedules together: which are in force, and what each verdict on them leads to.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Effect, Judged, Level, Mode, Surroundings, Watch};
-use crate::model::{Notice, Time, Topic};
-use crate::rules::{ScheduleScene, ScheduleState, judge_schedule, named};
-
-/// An unchanged verdict is still passed on this often, to show that it is current.
-const REPEAT_EVERY: Duration = Duration::from_mins(5);
+use super::blame::Attempt;
+use super::hosts::Network;
+use super::schedule_feed::ScheduleWatch;
+use super::settlement::Case;
+use super::{Effect, Judged, Level, Mode, Watch};
+use crate::model::{Time, share};
+use crate::schedule::Schedule;
 
 impl Watch {
+    pub(super) fn in_force(&self) -> Vec<Arc<Schedule>> {
+        self.schedules.iter().filter_map(|it| it.versions.in_force().cloned()).collect()
+    }
+
+    pub(super) fn downloads(&self) -> Vec<Option<Attempt>> {
+        self.schedules.iter().map(|it| it.downloads.last_afresh).collect()
+    }
+
+    pub(super) fn is_loading(&self) -> bool {
+        self.schedules.iter().any(ScheduleWatch::is_loading)
+    }
+
+    /// Why realtime cannot be judged against the schedule now, if it cannot.
+    pub(super) fn schedule_gap(&self, now: Time) -> Option<&'static str> {
+        let in_force = || self.schedules.iter().map(|it| it.versions.in_force());
+        if self.schedules.is_empty() {
+            Some("no schedule is configured")
+        } else if self.is_loading() {
+            Some("the schedule is still loading")
+        } else if in_force().any(|schedule| schedule.is_none()) {
+            Some("the schedule is unavailable")
+        } else {
+            (!in_force().flatten().any(|schedule| schedule.covers(now)))
+                .then_some("the schedule does not cover today")
+        }
+    }
+
     pub(super) fn choose_versions(&mut self, now: Time, effects: &mut Vec<Effect>) {
         let mut changed = false;
-        for (feed, shelf) in self.shelves.iter_mut().enumerate() {
-            changed |= shelf.choose(feed, now, effects);
+        for schedule in &mut self.schedules {
+            changed |= schedule.versions.choose(now, effects);
         }
         if changed {
-            let schedules: Vec<_> =
-                self.shelves.iter().filter_map(|shelf| shelf.in_force().cloned()).collect();
-            let is_complete = schedules.len() == self.shelves.len();
-            for (watch, feed) in self.feeds.iter_mut().zip(&self.agency.feeds[self.shelves.len()..]) {
-                watch.use_schedules(feed, schedules.clone(), is_complete);
+            let in_force = self.in_force();
+            let is_complete = in_force.len() == self.schedules.len();
+            for feed in &mut self.feeds {
+                feed.use_schedules(&self.agency[feed.index], in_force.clone(), is_complete);
             }
             self.peers.forget_runs();
         }
     }
 
-    pub(super) fn judge_schedules(&mut self, around: Surroundings, now: Time, effects: &mut Vec<Effect>) {
-        let agency = Arc::clone(&self.agency);
-        // Under a rewrite, new ids in the schedule need not be new ids in the feed.
-        let ids_matter = agency.feeds.iter().all(|feed| feed.rewrite.is_none());
-        for (position, feed) in agency.feeds.iter().enumerate().take(self.shelves.len()) {
-            let ids_lost = self.shelves[position].ids_lost(now).filter(|_| ids_matter);
-            let shelf = &self.shelves[position];
-            let state = match shelf.in_force() {
-                _ if shelf.is_loading() => ScheduleState::Loading,
-                Some(schedule) => ScheduleState::InForce(schedule),
-                None => ScheduleState::Missing,
-            };
-            let scene = ScheduleScene {
-                feed,
+    pub(super) fn judge_schedules(&mut self, now: Time, effects: &mut Vec<Effect>) {
+        let (in_force, downloads, schedule_loading) = (self.in_force(), self.downloads(), self.is_loading());
+        let all_trips: usize = in_force.iter().map(|schedule| schedule.trip_ids.len()).sum();
+        for watch in &mut self.schedules {
+            let (mut judgement, notice) =
+                watch.judge(&self.agency, self.clock_in_doubt, self.mode == Mode::OneOff, now);
+            effects.extend(notice.map(Effect::Notice));
+            if judgement.conclusive && !judgement.has_critical() && !watch.has_passed {
+                watch.has_passed = true;
+                watch.versions.is_unsaved = true;
+            }
+            // Of several schedules, one speaks only for its own routes.
+            let one_of_several = watch.versions.in_force().filter(|_| in_force.len() > 1);
+            if let Some((schedule, finding)) =
+                one_of_several.zip(judgement.findings.first_mut().filter(|it| it.is_critical()))
+            {
+                let routes = schedule.route_ids.iter().take(crate::model::RouteRef::MOST);
+                finding.routes = routes
+                    .map(|(route, _)| schedule.route_ref(route).cleaned(&self.agency.secrets))
+                    .collect();
+            }
+            let gap = watch.last_judged.replace(now).map(|last| now.since(last));
+            let case = Case {
+                agency: &self.agency,
+                index: watch.index,
+                mode: self.mode,
                 now,
-                state,
-                failure: shelf.failure.as_ref().map(|(failure, since)| (failure, *since)),
-                last_day: shelf.versions().iter().filter_map(|version| version.last_day).max(),
-                upcoming: shelf.upcoming(now).and_then(|version| version.takes_effect),
-                ids_lost,
-                published_covers_today: shelf
-                    .versions()
-                    .last()
-                    .is_none_or(|it| it.spans(now) || shelf.is_in_force(it)),
-                network_down: around.many_hosts_failing,
-                clock_in_doubt: self.clock_in_doubt,
-                one_off: self.mode == Mode::OneOff,
-                secrets: &agency.secrets,
+                lasted: gap.unwrap_or(Duration::ZERO),
+                watching_since: now,
+                harmless_until: now,
+                body: None,
+                losses: None,
+                in_service: None,
+                portion: one_of_several.and_then(|it| share(it.trip_ids.len(), all_trips)).unwrap_or(1.0),
+                weight: 1.0,
+                network: if matches!(self.network, Network::Faulty(_)) {
+                    self.network
+                } else {
+                    Network::Sound
+                },
+                has_clock_error: false,
+                has_passed: watch.has_passed,
+                most_entities: 0,
+                schedule_loading,
+                schedules: &in_force,
+                downloads: &downloads,
             };
-            let judgement = judge_schedule(&scene);
-            let found = |rule: &str| judgement.findings.iter().any(|finding| finding.rule == rule);
-            let (is_changing, is_early) =
-                (found(named::SCHEDULE_IDS_CHANGING.name), found(named::SCHEDULE_NOT_CURRENT.name));
-            let notice = scene.upcoming.filter(|_| is_changing || is_early).map(|date| {
-                let (ids_lost, ids_today) = ids_lost.filter(|_| is_changing).unwrap_or_default();
-                let topic = Topic::ScheduleChange {
-                    agency: agency.id.clone(),
-                    date,
-                    ids_lost,
-                    ids_today,
-                    covers_today: !is_early,
-                };
-                Notice { key: format!("{} {date}", feed.id), at: now, topic }
-            });
-
-            let shelf = &mut self.shelves[position];
-            effects.extend(
-                notice
-                    .filter(|it| shelf.noticed.replace(it.key.clone()).as_ref() != Some(&it.key))
-                    .map(Effect::Notice),
-            );
-            if judgement.conclusive && !judgement.has_critical() && !shelf.has_passed {
-                shelf.has_passed = true;
-                effects.push(Effect::Save { feed: position, memory: Box::new(shelf.memory()) });
+            let outcome = watch.incidents.settle(&mut judgement, &case, effects);
+            let is_counting = outcome.fault.is_some() && watch.incidents.open().next().is_none();
+            if std::mem::take(&mut watch.versions.is_unsaved) || is_counting {
+                effects.push(Effect::Save { feed: watch.index, state: Box::new(watch.saved()) });
             }
-            let lasted = shelf.last_judged.replace(now).map(|last| now.since(last)).unwrap_or_default();
-            let gist =
-                crate::model::fingerprint((judgement.conclusive, &judgement.clear, judgement.findings.len()));
-            let is_news =
-                shelf.last_told.is_none_or(|(told, at)| told != gist || now.since(at) >= REPEAT_EVERY);
-            if is_news {
-                shelf.last_told = Some((gist, now));
-            }
-            let context = self.context(position, &judgement, None, now);
-            self.trackers[position].note(&context, lasted, effects);
-            if is_news {
-                effects.push(Effect::Judged(Box::new(Judged {
-                    feed: position,
-                    at: now,
+            if watch.is_news(&judgement, outcome.state, now) {
+                effects.push(Effect::Judged(Box::new(Judged::new(
+                    &case,
+                    &watch.incidents,
                     judgement,
-                    level: Level::Calm,
-                    lasted,
-                    took: None,
-                })));
+                    outcome,
+                    Level::Calm,
+                    None,
+                ))));
             }
         }
     }

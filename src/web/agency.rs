@@ -1,7 +1,6 @@
 //! One agency: its feeds over time, their findings, its schedules and its subscribers.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Path, Query};
 use itertools::Itertools;
@@ -11,14 +10,15 @@ use serde_json::{Value, json};
 
 use super::App;
 use super::chart::Axis;
-use super::page::{Answer, Refusal, attachment, render};
+use super::page::{Answer, Refusal, render};
 use super::views::{agency_standing, ago, clock, explained, incident_row, standing};
+use crate::measure::{RouteCoverage, Totals};
 use crate::model::text::{percent, seconds, span};
-use crate::model::{Agency, Feed, FeedKind, Time, Totals, share};
+use crate::model::{Agency, Episode, Feed, FeedKind, Incident, Time, share};
 use crate::report::{Consent, Ledger};
 use crate::robot::Robot;
-use crate::store::{Bucket, COARSE, Case, FINE, FeedDetail, FeedStatus, IncidentFilter, Series};
-use crate::watch::{Level, Memory, Version};
+use crate::store::{Bucket, COARSE, Case, DayFigures, FINE, FeedDetail, FeedStatus, IncidentFilter};
+use crate::watch::{Level, SavedState, Version};
 
 #[derive(Clone, Copy, Default, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,12 +49,12 @@ impl Range {
     }
 }
 
-fn find(robot: &Robot, id: &str) -> Result<Arc<Agency>, Refusal> {
+pub(super) fn find(robot: &Robot, id: &str) -> Result<Arc<Agency>, Refusal> {
     robot.setup().config.agency(id).cloned().ok_or_else(|| Refusal::not_found("agency"))
 }
 
-fn zone_of<'a>(agency: &Agency, memories: impl Iterator<Item = &'a Memory>) -> TimeZone {
-    let mut versions = memories.flat_map(|memory| &memory.versions);
+pub(super) fn zone_of<'a>(agency: &Agency, states: impl Iterator<Item = &'a SavedState>) -> TimeZone {
+    let mut versions = states.flat_map(|state| &state.versions);
     versions
         .find(|it| it.zone.is_some())
         .map(Version::time_zone)
@@ -68,19 +68,41 @@ fn charts(axis: &Axis, feed: &Feed, buckets: &[Bucket], cases: &[Case], now: Tim
     if feed.kind.carries_trips() {
         charts.push(axis.chart("Trip ids matched", buckets, Totals::match_rate, 1.0, percent));
         charts.push(axis.chart("Running trips covered", buckets, Totals::coverage, 1.0, percent));
+        charts.push(axis.chart("Expected runs served", buckets, Totals::delivered, 1.0, percent));
     }
     charts.push(axis.chart("Response time", buckets, Totals::mean_response_ms, 100.0, |millis| {
         format!("{millis:.0} ms")
     }));
     let incidents = cases.iter().map(|case| &case.incident).filter(|it| it.feed == feed.id);
+    let band = |incident: &Incident, episode: &Episode| {
+        let end = episode.recovered_at.or(incident.closed_at()).unwrap_or(now);
+        (end > axis.from).then(|| axis.band(episode.began, end))
+    };
     let bands: Vec<_> = incidents
-        .map(|it| {
-            axis.band(if it.episode == 0 { it.since } else { it.opened_at }, it.closed_at.unwrap_or(now))
-        })
+        .flat_map(|incident| incident.episodes().filter_map(|episode| band(incident, episode)))
         .collect();
-    let mut all = Totals::default();
-    buckets.iter().for_each(|bucket| all += bucket.totals);
-    json!({ "list": charts, "idle": axis.idle_bands(buckets), "incidents": bands, "uptime": all.uptime() })
+    let all: Totals = buckets.iter().map(|bucket| bucket.totals).sum();
+    let ours = (all.ours_ms >= 1000).then(|| seconds(all.ours_ms / 1000));
+    json!({ "list": charts, "idle": axis.idle_bands(buckets), "incidents": bands, "uptime": all.uptime(), "ours": ours })
+}
+
+/// The routes that lost the most run time, and the rules that had findings for longest.
+fn period_view(figures: &DayFigures, detail: &FeedDetail) -> Value {
+    const SHOWN: usize = 5;
+    let name = |id: &String| {
+        detail.routes.iter().find(|it| it.route.id == *id).map_or(id.clone(), |it| it.route.name.clone())
+    };
+    let losing = figures.routes.iter().filter(|(_, time)| time.served_ms < time.expected_ms);
+    let routes = losing.sorted_by_key(|(_, time)| time.served_ms - time.expected_ms).take(SHOWN);
+    let rules = figures
+        .rules
+        .iter()
+        .sorted_by_key(|(_, time)| std::cmp::Reverse((time.critical_ms, time.found_ms)))
+        .take(SHOWN);
+    json!({
+        "routes": routes.map(|(id, time)| json!({ "name": name(id), "served": share(time.served_ms, time.expected_ms) })).collect::<Vec<_>>(),
+        "rules": rules.map(|(rule, time)| json!({ "rule": rule, "lasted": seconds(time.found_ms / 1000) })).collect::<Vec<_>>(),
+    })
 }
 
 fn feed_view(feed: &Feed, status: Option<&FeedStatus>, detail: &FeedDetail, now: Time) -> Value {
@@ -94,7 +116,7 @@ fn feed_view(feed: &Feed, status: Option<&FeedStatus>, detail: &FeedDetail, now:
     let routes = detail.routes.iter().sorted_by_key(|it| {
         (std::cmp::Reverse(it.running - it.covered), it.route.name.len(), &it.route.name)
     });
-    let route = |it: &crate::resolve::RouteCoverage| json!({ "name": it.route.name, "running": it.running, "covered": it.covered, "share": share(it.covered, it.running) });
+    let route = |it: &RouteCoverage| json!({ "name": it.route.name, "running": it.running, "covered": it.covered, "share": share(it.covered, it.running) });
     let skipped =
         detail.skipped.iter().map(|(rule, reason)| (reason, rule)).into_group_map().into_iter().sorted();
     let is_escalated = status.is_some_and(|status| status.level == Level::Escalated);
@@ -144,34 +166,33 @@ pub(super) async fn show(robot: App, Path(id): Path<String>, Query(options): Que
         Some(id.as_str()),
         IncidentFilter { agency: Some(&id), page: Some((0, 300)), ..IncidentFilter::open_since(axis.from) },
     );
-    let (statuses, details, memories, cases, silences, audience) = tokio::try_join!(
+    let (statuses, details, states, cases, silences, audience) = tokio::try_join!(
         store.statuses(only),
         store.details(only),
-        store.memories(only),
+        store.states(only),
         store.cases(&filter),
         store.silences(now),
         store.audience()
     )?;
+    let (zone, no_detail) = (zone_of(&agency, states.values()), FeedDetail::default());
     let (mut feeds, mut schedules) = (Vec::new(), Vec::new());
     for feed in &agency.feeds {
-        let mut view = feed_view(
-            feed,
-            statuses.get(&feed.id),
-            details.get(&feed.id).unwrap_or(&FeedDetail::default()),
-            now,
-        );
+        let detail = details.get(&feed.id).unwrap_or(&no_detail);
+        let mut view = feed_view(feed, statuses.get(&feed.id), detail, now);
         if feed.kind == FeedKind::Schedule {
-            let versions = memories.get(&feed.id).into_iter().flat_map(|memory| memory.versions.iter().rev());
+            let versions = states.get(&feed.id).into_iter().flat_map(|state| state.versions.iter().rev());
             view["versions"] = versions.map(|version| version_view(version, now)).collect();
             schedules.push(view);
         } else {
-            let buckets =
-                store.history(Series::of(&agency, feed), width, (axis.from, axis.to), axis.step).await?;
+            let buckets = store.history(&feed.id, width, (axis.from, axis.to), axis.step).await?;
             view["charts"] = charts(&axis, feed, &buckets, &cases, now);
+            view["period"] = period_view(
+                &store.days(&feed.id, axis.from.date_in(&zone), now.date_in(&zone)).await?,
+                detail,
+            );
             feeds.push(view);
         }
     }
-    let zone = zone_of(&agency, memories.values());
     let tick = |part: f64| {
         let pattern = if matches!(options.range, Range::Day) { "%H:%M" } else { "%-d %b" };
         (axis.from + axis.to.since(axis.from).mul_f64(part)).in_zone(&zone).strftime(pattern).to_string()
@@ -190,44 +211,4 @@ pub(super) async fn show(robot: App, Path(id): Path<String>, Query(options): Que
         "recipients": agency.subscribers.iter().chain(&agency.contacts).unique().map(|it| recipient_view(&agency, it, &audience)).collect::<Vec<_>>(),
     });
     render(&robot, "agency", 1, values)
-}
-
-/// Keeps a spreadsheet from running a cell as a formula.
-fn as_text(cell: &str) -> String {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell.to_owned() }
-}
-
-/// A row for each feed and local day of the last 90.
-pub(super) async fn uptime(robot: App, Path(id): Path<String>) -> Answer {
-    let (agency, store, now) = (find(&robot, &id)?, &robot.store, Time::now());
-    let zone = zone_of(&agency, store.memories(Some(&id)).await?.values());
-    let mut rows = vec!["date,agency,name,feed,source,uptime,up_seconds,down_seconds,out_of_service_seconds,match_rate,coverage".split(',').map(str::to_owned).collect::<Vec<_>>()];
-    for feed in agency.feeds.iter().filter(|feed| feed.kind != FeedKind::Schedule) {
-        let period = (Time::from_unix(now.unix() / COARSE * COARSE) - Duration::from_hours(90 * 24), now);
-        let buckets = store.history(Series::of(&agency, feed), COARSE, period, COARSE).await?;
-        for (date, day) in &buckets.iter().chunk_by(|bucket| bucket.start.date_in(&zone)) {
-            let mut totals = Totals::default();
-            day.for_each(|bucket| totals += bucket.totals);
-            let ratio = |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.4}")).unwrap_or_default();
-            let names = [agency.id.as_str(), &agency.name, feed.kind.key(), &feed.source.shown].map(as_text);
-            let times =
-                [totals.up_ms, totals.down_ms, totals.idle_ms].map(|millis| (millis / 1000).to_string());
-            rows.push(
-                [
-                    &[date.to_string()][..],
-                    &names,
-                    &[ratio(totals.uptime())],
-                    &times,
-                    &[ratio(totals.match_rate()), ratio(totals.coverage())],
-                ]
-                .concat(),
-            );
-        }
-    }
-    let write = || {
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        rows.iter().try_for_each(|row| writer.write_record(row))?;
-        anyhow::Ok(writer.into_inner()?)
-    };
-    Ok(attachment("uptime.csv", "text/csv; charset=utf-8", write()?))
 }

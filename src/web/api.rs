@@ -3,17 +3,13 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::response::IntoResponse;
-use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::App;
 use super::page::Answer;
-use super::views::{Standing, agency_standing};
-use crate::model::{Agency, Blame, Feed, FeedKind, Time};
-use crate::rules::named;
+use crate::model::{Agency, Feed, Time};
 use crate::store::{Case, FeedStatus, IncidentFilter};
-use crate::watch::{Incident, Phase};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,13 +53,15 @@ pub fn feed_json(agency: &Agency, feed: &Feed, status: Option<&FeedStatus>, now:
         "source": feed.source.shown,
         "polled_at": status.map(|it| it.polled_at),
         "status": current.map(|it| it.status),
+        "outcome": current.map(|it| it.state),
         "level": current.map(|it| it.level),
-        "rule": current.and_then(|it| Some(&it.fault.as_ref()?.0)),
+        "rule": current.and_then(|it| Some(&it.fault.as_ref()?.rule)),
         "in_service": current.and_then(|it| it.in_service),
         "age_seconds": current.and_then(|it| it.age_seconds),
         "response_ms": current.and_then(|it| it.response_ms),
         "trips": current.and_then(|it| it.trips).map(|(checked, unknown)| json!({ "checked": checked, "unknown": unknown })),
         "coverage": current.and_then(|it| it.coverage).map(|(running, covered)| json!({ "running": running, "covered": covered })),
+        "served": current.and_then(|it| it.served).map(|(expected, served)| json!({ "expected": expected, "served": served })),
         "errors": current.map(|it| it.errors),
         "warnings": current.map(|it| it.warnings),
     })
@@ -113,41 +111,14 @@ pub(super) async fn incident(robot: App, Path(id): Path<String>) -> Answer {
     Ok(Json(value).into_response())
 }
 
-/// Our own faults say nothing of what riders see, and a schedule that cannot be downloaded is still in their apps.
-fn hurts_riders(incident: &Incident) -> bool {
-    let is_realtime = incident.kind.carries_trips()
-        || (incident.kind == FeedKind::Schedule && incident.finding.rule != named::SCHEDULE_UNAVAILABLE.name);
-    is_realtime
-        && incident.blame == Blame::Agency
-        && incident.seen_in_service
-        && incident.phase != Phase::Recovering
-}
-
 pub(super) async fn status(robot: App, Query(options): Query<Options>) -> Answer {
-    let (setup, store, now, open) = (robot.setup(), &robot.store, Time::now(), IncidentFilter::open());
-    let (incidents, statuses) = tokio::try_join!(store.incidents(&open), store.statuses(None))?;
-    let hurting =
-        incidents.iter().filter(|it| hurts_riders(it)).into_group_map_by(|incident| &incident.agency);
-    let agency = |agency: &std::sync::Arc<Agency>| {
-        let incidents = hurting.get(&agency.id).map_or(&[][..], Vec::as_slice);
-        let all_routes = incidents.iter().any(|it| it.finding.routes.is_empty() || it.finding.share >= 0.9);
-        let routes = incidents.iter().flat_map(|it| &it.finding.routes).unique_by(|route| &route.id);
-        let realtime = match agency_standing(agency, &statuses, now) {
-            _ if all_routes => "down",
-            _ if !incidents.is_empty() => "partial",
-            Standing::Unknown | Standing::Ours => "unknown",
-            _ => "up",
-        };
-        json!({
-            "id": agency.id,
-            "realtime": realtime,
-            "warn": !incidents.is_empty(),
-            "all_routes": all_routes,
-            "routes": routes.map(|route| json!({ "id": route.id, "name": route.name, "warn": true })).collect::<Vec<_>>(),
-            "feeds": incidents.iter().map(|incident| incident.kind).unique().collect::<Vec<_>>(),
-            "since": incidents.iter().map(|incident| incident.began()).min(),
-        })
-    };
-    let agencies: Vec<_> = setup.config.agencies.iter().filter(|it| options.admits(it)).map(agency).collect();
+    let (setup, statuses, now) = (
+        robot.setup(),
+        robot.store.statuses(options.agency.as_deref().filter(|id| !id.contains('\0'))).await?,
+        Time::now(),
+    );
+    let admitted = setup.config.agencies.iter().filter(|agency| options.admits(agency));
+    let agencies: Vec<_> =
+        admitted.map(|agency| super::status::AgencyStatus::of(agency, &statuses, now)).collect();
     Ok(Json(json!({ "at": now, "agencies": agencies })).into_response())
 }

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::model::{Time, Totals};
+use crate::measure::Totals;
+use crate::model::Time;
 use crate::store::Bucket;
 
 /// The drawing is 1000 wide and 100 high, and is stretched to fit.
@@ -74,8 +75,7 @@ impl Axis {
             let verb = if pen_at.replace(self.end_of(bucket)) == Some(bucket.start) { 'L' } else { 'M' };
             line += &format!("{verb}{:.1} {y:.1}H{:.1}", self.x(bucket.start), self.x(self.end_of(bucket)));
         }
-        let mut all = Totals::default();
-        buckets.iter().for_each(|bucket| all += bucket.totals);
+        let all: Totals = buckets.iter().map(|bucket| bucket.totals).sum();
         Chart { title, line, top: write(top), mean: measure(&all).map(write) }
     }
 }

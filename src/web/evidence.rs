@@ -7,11 +7,10 @@ use tokio_util::io::ReaderStream;
 
 use super::App;
 use super::page::{Answer, Refusal, attachment};
-use crate::model::FeedKind;
-use crate::report::reproduction;
+use crate::model::{FeedKind, Incident};
+use crate::report::{reproduction, shows_in_one_poll};
 use crate::robot::Robot;
 use crate::store::Attachment;
-use crate::watch::Incident;
 
 /// The files that are still kept, and the command that judges them offline.
 pub(super) async fn describe(robot: &Robot, incident: &Incident) -> anyhow::Result<Value> {
@@ -22,8 +21,8 @@ pub(super) async fn describe(robot: &Robot, incident: &Incident) -> anyhow::Resu
         }
     }
     let mut is_whole = files.first().is_some_and(|file| file["what"] == "response")
-        || (incident.kind == FeedKind::Schedule && !incident.schedules.is_empty());
-    for hash in incident.schedules.iter().map(|schedule| &schedule.hash) {
+        || (incident.kind == FeedKind::Schedule && !incident.proof.schedules.is_empty());
+    for hash in incident.proof.schedules.iter().map(|schedule| &schedule.hash) {
         let is_kept = robot.cache.path(hash).exists() || robot.store.has_schedule(hash).await?;
         files.extend(is_kept.then(|| json!({ "name": format!("schedule-{hash}.zip"), "what": "schedule" })));
         is_whole &= is_kept;
@@ -33,9 +32,9 @@ pub(super) async fn describe(robot: &Robot, incident: &Incident) -> anyhow::Resu
         .config
         .agency(&incident.agency)
         .cloned()
-        .filter(|_| is_whole && incident.shows_in_one_poll());
+        .filter(|_| is_whole && shows_in_one_poll(incident));
     Ok(
-        json!({ "files": files, "at": incident.evidence_at.whole_seconds(), "command": agency.and_then(|agency| reproduction(&agency, incident, true)) }),
+        json!({ "files": files, "at": incident.proof.at.whole_seconds(), "command": agency.and_then(|agency| reproduction(&agency, incident, true)) }),
     )
 }
 
@@ -48,8 +47,12 @@ pub(super) async fn download(robot: &Robot, incident: &Incident, file: &str) -> 
             robot.store.evidence(&incident.id, name).await?.ok_or_else(gone)?,
         ));
     }
-    let schedule =
-        incident.schedules.iter().find(|it| format!("schedule-{}.zip", it.hash) == file).ok_or_else(gone)?;
+    let schedule = incident
+        .proof
+        .schedules
+        .iter()
+        .find(|it| format!("schedule-{}.zip", it.hash) == file)
+        .ok_or_else(gone)?;
     robot.cache.bring(&schedule.hash, &robot.store).await?;
     let zip = tokio::fs::File::open(robot.cache.path(&schedule.hash)).await.map_err(|_| gone())?;
     Ok(attachment(file, "application/zip", Body::from_stream(ReaderStream::new(zip))))

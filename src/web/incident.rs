@@ -32,10 +32,10 @@ pub(super) async fn show(robot: App, Path(id): Path<String>, uri: axum::http::Ur
     let values = json!({
         "incident": incident_row(&robot.setup().config, &case, &silences, now),
         "source": incident.source,
-        "share": incident.share,
-        "relapses": incident.episode,
+        "share": incident.impact.share,
+        "relapses": incident.earlier_episodes.len(),
         "finding": explained(&incident.finding),
-        "schedules": incident.schedules,
+        "schedules": incident.proof.schedules,
         "timeline": timeline.map(|(at, what)| json!({ "at": clock(at), "what": what })).collect::<Vec<_>>(),
         "reports": reports.iter().map(|it| json!({ "row": it, "at": clock(it.at) })).collect::<Vec<_>>(),
         "evidence": evidence,

@@ -11,10 +11,9 @@ use super::incident::field;
 use super::page::{Answer, Refusal, render};
 use super::views::explained;
 use super::{App, evidence};
-use crate::model::{Agency, Time};
+use crate::model::{Agency, Incident, Time};
 use crate::report::{Acknowledgement, Action, Consent, Link, Preferences, Voice};
 use crate::robot::Robot;
-use crate::watch::Incident;
 
 /// A link, and what it is about.
 struct Opened {
@@ -53,7 +52,7 @@ impl Opened {
             language: self.agency.as_ref().map_or("en", |agency| &agency.language),
         };
         let name = self.agency.as_ref().map_or(self.agency_id(), |agency| &agency.name);
-        let about = json!({ "agency": name, "address": self.link.recipient.address, "at": self.incident.as_ref().map(|it| it.evidence_at.whole_seconds()) });
+        let about = json!({ "agency": name, "address": self.link.recipient.address, "at": self.incident.as_ref().map(|it| it.proof.at.whole_seconds()) });
         let words = [
             "incidents",
             "digests",

@@ -10,6 +10,8 @@ mod links;
 mod monitoring;
 mod overview;
 mod page;
+mod status;
+mod uptime;
 mod views;
 
 use std::net::SocketAddr;
@@ -34,7 +36,7 @@ pub fn router(robot: Arc<Robot>) -> Router {
     let guarded = Router::new()
         .route("/", get(overview::show))
         .route("/agencies/{id}", get(agency::show))
-        .route("/agencies/{id}/uptime.csv", get(agency::uptime))
+        .route("/agencies/{id}/uptime.csv", get(uptime::csv))
         .route("/incidents/{id}", get(incident::show))
         .route("/incidents/{id}/{action}", post(incident::act))
         .route("/evidence/{id}/{file}", get(evidence::for_ops))

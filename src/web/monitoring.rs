@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use super::App;
 use super::page::Answer;
-use crate::model::{FeedKind, Time};
+use crate::model::{FeedKind, State, Time};
 use crate::store::{FeedStatus, IncidentFilter};
 
 pub(super) async fn health(robot: App) -> Response {
@@ -25,10 +25,17 @@ pub(super) async fn health(robot: App) -> Response {
 type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge<f64, AtomicU64>>;
 
 type Measure = fn(&FeedStatus) -> Option<f64>;
-const FEED_GAUGES: [(&str, &str, Measure); 5] = [
+const FEED_GAUGES: [(&str, &str, Measure); 8] = [
     ("feed_age_seconds", "Age of the latest snapshot on arrival", |it| it.age_seconds.map(|age| age as f64)),
     ("match_ratio", "Share of checked trip ids that are in the schedule", FeedStatus::match_rate),
     ("coverage_ratio", "Share of runs under way that have realtime", FeedStatus::coverage_share),
+    ("served_ratio", "Share of expected runs that have usable realtime", FeedStatus::served_share),
+    ("feed_down", "Whether the latest outcome is down, by the agency's fault", |it| {
+        Some(u8::from(it.state == State::Down).into())
+    }),
+    ("feed_ours", "Whether the latest outcome is a fault of our own", |it| {
+        Some(u8::from(it.state == State::Ours).into())
+    }),
     ("feed_critical", "Whether the latest poll had a critical finding", |it| {
         Some(u8::from(it.fault.is_some()).into())
     }),

@@ -46,6 +46,7 @@ fn agency_row(agency: &Agency, standing: Standing, statuses: &Statuses, now: Tim
         "age": current().filter_map(|it| it.age_seconds).max(),
         "match_rate": current().filter_map(|it| it.match_rate()).reduce(f64::min),
         "coverage": current().filter_map(|it| it.coverage_share()).reduce(f64::max),
+    "served": current().filter_map(|it| it.served_share()).reduce(f64::max),
     })
 }
 
@@ -67,11 +68,11 @@ pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let passes = |case: &&Case| {
         let incident = &case.incident;
         let is_found = wanted.is_empty()
-            || incident.finding.rule.contains(&wanted)
+            || incident.finding.rule.as_str().contains(&wanted)
             || incident.source.to_lowercase().contains(&wanted)
             || config.agency(&incident.agency).is_some_and(|it| is_named(it));
         is_found
-            && (search.show != "partners" || incident.partner)
+            && (search.show != "partners" || incident.impact.partner)
             && (search.show != "unacknowledged" || case.acknowledgement.is_none())
     };
     let shown: Vec<_> = cases.iter().filter(passes).collect();
@@ -89,7 +90,7 @@ pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     });
     let listed: Vec<_> = listed
         .sorted_by_key(|(agency, standing)| {
-            (Reverse(Some(*standing).filter(|it| *it >= Standing::Ours)), Reverse(agency.users))
+            (Reverse(Some(*standing).filter(|it| *it >= Standing::Unconfirmed)), Reverse(agency.users))
         })
         .collect();
 
@@ -119,7 +120,7 @@ pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let values = json!({
         "search": search,
         "is_filtered": !wanted.is_empty() || !search.show.is_empty(),
-        "riders": agencies_fault().map(|it| (&it.agency, it.riders_affected())).into_grouping_map().max().values().sum::<u64>(),
+        "riders": agencies_fault().map(|it| (&it.agency, it.riders_affected_now())).into_grouping_map().max().values().sum::<u64>(),
         "open": agencies_fault().count(),
         "untold": cases.iter().filter(|case| case.waiting.is_some()).count(),
         "healthy": standings.iter().filter(|(_, standing)| *standing <= Standing::Healthy).count(),

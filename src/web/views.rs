@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::model::text::span;
-use crate::model::{Agency, Blame, FeedKind, Finding, Status, Time};
+use crate::model::{Agency, Blame, Ending, FeedKind, Finding, IncidentState, State, Time};
 use crate::report::Silence;
 use crate::rules::Rule;
 use crate::store::{Case, FeedStatus};
-use crate::watch::{Ending, Phase};
 
 pub(super) fn clock(time: Time) -> String {
     time.format_utc("%-d %b %H:%M:%S UTC")
@@ -35,17 +34,19 @@ pub(super) fn incident_row(config: &Config, case: &Case, silences: &[Silence], n
         "cause": incident.finding.cause,
         "message": incident.finding.message,
         "riders": incident.riders_affected(),
-        "partner": incident.partner,
+        "riders_now": incident.riders_affected_now(),
+        "partner": incident.impact.partner,
         "ours": incident.blame == Blame::Operator,
         "lasted": span(std::time::Duration::from_secs(incident.lasted(now).as_secs())),
-        "since": clock(incident.since),
+        "since": clock(incident.began()),
         "open": incident.is_open(),
-        "state": match (incident.ending, incident.phase) {
-            (Some(Ending::Fixed), _) => "fixed",
-            (Some(_), _) => "no longer watched",
-            (None, Phase::Failing) => "failing",
-            (None, Phase::Recovering) => "recovering",
-            (None, Phase::Unjudged) => "not yet recovered",
+        "state": match incident.state {
+            IncidentState::Ended { ending: Ending::Fixed, .. } => "fixed",
+            IncidentState::Ended { ending: Ending::Reassigned, .. } => "reassigned",
+            IncidentState::Ended { ending: Ending::Unwatched, .. } => "no longer watched",
+            IncidentState::Failing => "failing",
+            IncidentState::Recovering => "recovering",
+            IncidentState::Undecided => "not yet recovered",
         },
         "told_agency": told(true),
         "told_ops": told(false),
@@ -57,7 +58,7 @@ pub(super) fn incident_row(config: &Config, case: &Case, silences: &[Silence], n
 
 /// A finding with its rule's explanation.
 pub(super) fn explained(finding: &Finding) -> Value {
-    let rule = Rule::all().find(|rule| rule.name == finding.rule);
+    let rule = Rule::of(&finding.rule);
     json!({
         "rule": finding.rule,
         "codes": finding.codes,
@@ -79,18 +80,20 @@ pub(super) enum Standing {
     Idle,
     Healthy,
     Unknown,
+    Unconfirmed,
     Ours,
     Failing,
 }
 
 pub(super) fn standing(status: Option<&FeedStatus>, now: Time) -> Standing {
-    match status.filter(|status| now <= status.good_until) {
-        None => Standing::Unknown,
-        Some(FeedStatus { fault: Some((_, Blame::Agency)), .. }) => Standing::Failing,
-        Some(FeedStatus { fault: Some(_), .. }) => Standing::Ours,
-        Some(FeedStatus { in_service: Some(false), .. }) => Standing::Idle,
-        Some(FeedStatus { status: Status::Pass, .. }) => Standing::Healthy,
-        Some(_) => Standing::Unknown,
+    let Some(status) = status.filter(|status| now <= status.good_until) else { return Standing::Unknown };
+    match (status.state, status.fault.as_ref().map(|fault| fault.blame)) {
+        (State::Unconfirmed, _) => Standing::Unconfirmed,
+        (_, Some(Blame::Operator)) => Standing::Ours,
+        (State::OutOfService, _) => Standing::Idle,
+        (_, Some(Blame::Agency)) => Standing::Failing,
+        (State::Up, None) => Standing::Healthy,
+        (_, None) => Standing::Unknown,
     }
 }
 
@@ -101,7 +104,9 @@ pub(super) fn agency_standing(agency: &Agency, statuses: &Statuses, now: Time) -
     let has_trips = agency.feeds.iter().any(|feed| feed.kind.carries_trips());
     let standings = agency.feeds.iter().map(|feed| (feed.kind, standing(statuses.get(&feed.id), now)));
     let counts = |(kind, standing): &(FeedKind, Standing)| {
-        *standing >= Standing::Ours || kind.carries_trips() || (!has_trips && *kind == FeedKind::Alerts)
+        *standing >= Standing::Unconfirmed
+            || kind.carries_trips()
+            || (!has_trips && *kind == FeedKind::Alerts)
     };
     standings.filter(counts).map(|(_, standing)| standing).max().unwrap_or(Standing::Unknown)
 }

@@ -3,7 +3,7 @@
 use crate::support::rig::config;
 use crate::support::*;
 
-fn only_routes(city: &City, now: Time, keep: impl Fn(&[u8]) -> bool) -> rig::Outcome {
+fn only_routes(city: &City, now: Time, keep: impl Fn(&[u8]) -> bool) -> rig::Answer {
     let mut snapshot = city.snapshot(TripUpdates, now);
     snapshot.entity.retain(|it| {
         keep(it.trip_update.as_ref().unwrap().trip.as_ref().unwrap().route_id.as_ref().unwrap())
@@ -89,12 +89,14 @@ fn a_usually_covered_route_that_goes_dark_opens_an_incident_after_15_minutes_eve
 }
 
 #[test]
-fn once_its_routes_are_learnt_an_untracked_shuttle_does_not_make_a_feed_empty() {
-    let gtfs =
-        (0..5).fold(Gtfs::town(), |town, n| town.trip(&format!("shuttle{n}"), "R", "daily", 20 * 3600));
+fn a_shuttle_that_has_run_untracked_beside_served_routes_does_not_make_a_feed_empty() {
+    let shuttle = |town: Gtfs, n: i32| town.trip(&format!("shuttle{n}"), "R", "daily", 20 * 3600 + n * 60);
+    let evenings_only = (0..5).fold(Gtfs::town(), shuttle);
+    let mornings_too = evenings_only.clone().trip("early", "R", "daily", 8 * 3600);
     let evening = |rig: Rig| rig.later(12 * HOUR).updates([]).severity("empty");
-    assert_eq!(evening(Rig::new(&gtfs)), Some(Severity::Critical));
-    assert_eq!(evening(Rig::new(&gtfs).updates(all_updates())), None);
+    assert_eq!(evening(Rig::new(&mornings_too)), Some(Severity::Critical));
+    assert_eq!(evening(Rig::new(&evenings_only).updates(all_updates())), Some(Severity::Critical));
+    assert_eq!(evening(Rig::new(&mornings_too).updates(all_updates())), None);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tokio_rustls::rustls;
 
-use crate::support::rig::{Outcome, config};
+use crate::support::rig::{Answer, config};
 use crate::support::server::{Request, free_port};
 use crate::support::*;
 
@@ -25,7 +25,7 @@ pub fn gzip(content: &[u8]) -> Vec<u8> {
 }
 
 /// `more` goes on in the feed's map.
-async fn fetch(url: &str, more: &str) -> Outcome {
+async fn fetch(url: &str, more: &str) -> Answer {
     let config = config(&format!("\n    trip_updates: {{ url: '{url}', {more} }}"));
     Fetcher::new(config, Patience::OneOff)
         .poll(&config.agencies[0].feeds[0], &mut Session::default())
@@ -118,8 +118,11 @@ fn what_is_not_a_feed_is_named_by_its_bytes() {
     for (body, kind) in bodies {
         let rig = Rig::town().got(TripUpdates, Ok(body.to_vec().into()));
         assert_eq!(
-            (rig.rules_from(Severity::Warning), rig.finding("unparsable").and_then(|it| it.kind.as_deref())),
-            (vec!["unparsable"], Some(kind))
+            (
+                rig.rules_from(Severity::Warning),
+                rig.finding("unparsable").and_then(|it| it.kind).map(|it| it.to_string())
+            ),
+            (vec!["unparsable"], Some(kind.to_owned()))
         );
     }
 }
@@ -244,9 +247,12 @@ async fn retry_after_pauses_every_feed_that_shares_the_key_and_no_other() {
         ));
         let (fetcher, mut outcomes) = (Fetcher::new(config, Patience::OneOff), Vec::new());
         for feed in &config.agencies[0].feeds {
-            outcomes.push(fetcher.poll(feed, &mut Session::default()).await.outcome_name());
+            outcomes.push(fetcher.poll(feed, &mut Session::default()).await.ending());
         }
-        assert_eq!((outcomes, server.requests("/").len()), (vec!["rate-limited", "withheld", "ok"], 2));
+        assert_eq!(
+            (outcomes, server.requests("/").len()),
+            (["rate-limited", "withheld", "ok"].map(String::from).to_vec(), 2)
+        );
     }
 }
 

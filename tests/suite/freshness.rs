@@ -1,8 +1,5 @@
 //! Freshness and clocks.
 
-use feedwatch::model::Poll;
-use feedwatch::watch::Hosts;
-
 use crate::support::rig::config;
 use crate::support::*;
 
@@ -111,7 +108,8 @@ fn a_header_time_of_zero_is_absent_and_the_newest_entity_stands_in() {
 
 #[test]
 fn milliseconds_are_named_and_never_taken_for_fresh() {
-    let rig = Rig::town().updates([update("a1").stop(|it| it.departure = event(NOW * 1000))]);
+    let rig = Rig::town()
+        .updates(all_updates().into_iter().map(|it| it.stop(|it| it.departure = event(NOW * 1000))));
     assert_eq!(rig.critical(), ["not-posix-time"]);
     assert_has(&rig.finding("not-posix-time").unwrap().examples[0], "milliseconds");
     assert_eq!(
@@ -124,7 +122,9 @@ fn milliseconds_are_named_and_never_taken_for_fresh() {
 
 #[test]
 fn local_time_written_as_unix_time_is_named_with_its_offset() {
-    let rig = Rig::town().got(TripUpdates, Ok(message(NOW - 5 * HOUR - 7, all_updates()).bytes()));
+    let local_time = NOW - 5 * HOUR - 7;
+    let entities = all_updates().into_iter().map(|it| it.stamped(local_time));
+    let rig = Rig::town().got(TripUpdates, Ok(message(local_time, entities).bytes()));
     assert_has(&rig.finding("stale").unwrap().message, "an offset of 5 h suggests local time");
     let helsinki = Gtfs::town().edit("agency.txt", |it| it.replace("America/Toronto", "Europe/Helsinki"));
     let rig = Rig::new(&helsinki).got(TripUpdates, Ok(message(NOW + 2 * HOUR, all_updates()).bytes()));
@@ -143,75 +143,4 @@ fn staleness_is_skipped_at_night_unless_it_began_in_service() {
         (frozen_from("2027-01-06 21:15"), frozen_from("2027-01-06 22:40")),
         (Some(Severity::Critical), None)
     );
-}
-
-/// What ten hosts make of the first one's poll, when the first `count` of them answer as `odd` does.
-fn verdict_of_hosts(count: usize, odd: impl Fn(Time) -> Poll) -> feedwatch::watch::Surroundings {
-    let others: String = (1..10)
-        .map(|n| format!("\n  - {{ id: a{n}, trip_updates: 'https://host{n}.example/tu' }}"))
-        .collect();
-    let config = config(&format!("\n    trip_updates: https://host0.example/tu{others}"));
-    let mut hosts = Hosts::of(&config.agencies);
-    for now in [NOW, NOW + 60].map(Time::from_unix) {
-        for (position, (_, feed)) in config.feeds().enumerate() {
-            let normal =
-                Poll { server_time: Some(now), ..Poll::instant(now, Ok(message(now.unix(), []).bytes())) };
-            hosts.observe(feed, &if position < count { odd(now) } else { normal });
-        }
-    }
-    hosts.around(&config.agencies[0].feeds[0])
-}
-
-#[test]
-fn when_many_feeds_shift_together_the_clock_is_ours_but_not_when_they_freeze() {
-    let shifted = |now: Time| Poll::instant(now, Ok(message(now.unix() - HOUR, []).bytes()));
-    assert_eq!(
-        (verdict_of_hosts(3, shifted).clock_error, verdict_of_hosts(2, shifted).clock_error),
-        (Some(-HOUR), None)
-    );
-    assert_eq!(
-        verdict_of_hosts(5, |now| Poll::instant(now, Ok(message(NOW - HOUR, []).bytes()))).clock_error,
-        None
-    );
-}
-
-#[test]
-fn when_a_fifth_of_all_hosts_and_at_least_three_fail_together_the_network_is_ours() {
-    let failing = |now| Poll::instant(now, rig::down());
-    assert_eq!([2, 3].map(|count| verdict_of_hosts(count, failing).network_down), [false, true]);
-}
-
-#[test]
-fn our_clock_and_our_network_go_to_ops_alone() {
-    let city = day_city(1);
-    let mut rig = Rig::city(&city, NOW);
-    rig.around.clock_error = Some(-HOUR);
-    rig.run(20 * MINUTE, |now| Ok(city.snapshot(TripUpdates, now - Duration::from_hours(1)).bytes()));
-    assert_eq!(rig.story(), ["our-clock operator open"]);
-    rig.around = feedwatch::watch::Surroundings { network_down: true, ..Default::default() };
-    rig.run(20 * MINUTE, |_| rig::down());
-    assert_eq!((rig.story(), rig.reports("agency").len()), (vec!["unreachable operator open".into()], 0));
-}
-
-#[test]
-fn a_few_hung_feeds_on_each_of_many_hosts_that_otherwise_answer_are_not_our_network() {
-    let agency = |n| format!("\n  - {{ id: a{n}, trip_updates: 'https://host{}.example/{n}' }}", n % 4);
-    let config = config(&format!(
-        "\n    trip_updates: https://host0.example/tu{}",
-        (1..24).map(agency).collect::<String>()
-    ));
-    let (mut hosts, now) = (Hosts::of(&config.agencies), Time::from_unix(NOW));
-    let mut round = |failing: usize| {
-        let outcome = |position| if position < failing { rig::down() } else { Ok(Default::default()) };
-        let feeds: Vec<_> = config.feeds().enumerate().collect();
-        let seen = feeds
-            .iter()
-            .rev()
-            .map(|(position, (_, feed))| hosts.observe(feed, &Poll::instant(now, outcome(*position))));
-        seen.filter(|around| around.network_down).count()
-    };
-    round(12);
-    round(12);
-    assert_eq!(round(12), 0);
-    assert!(round(24) > 0, "when the rest fail too, it is");
 }

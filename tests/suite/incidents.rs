@@ -1,6 +1,6 @@
 //! Sampling levels, and when incidents open and close.
 
-use feedwatch::watch::{Ending, Event, Level};
+use feedwatch::watch::{Event, Level};
 
 use crate::support::rig::{FEEDS, config, down};
 use crate::support::*;
@@ -18,7 +18,7 @@ fn a_calm_poll_audits_a_sample_and_trouble_audits_that_same_snapshot_in_full() {
     assert_eq!((rig.level(), rig.judgement(TripUpdates).audited), (Level::Calm, 20));
     rig.run_renamed(&city, 0.3, 1);
     assert_eq!(
-        (rig.level(), rig.judgement(TripUpdates).audited_all, rig.watch.interval(1).as_secs()),
+        (rig.level(), rig.judgement(TripUpdates).audited_all, rig.watch.interval(FeedIndex(1)).as_secs()),
         (Level::Escalated, true, 15)
     );
     rig.run_healthy(&city, 3 * MINUTE);
@@ -81,7 +81,7 @@ fn an_unchanged_fault_steps_down_after_30_minutes_and_a_429_always_wins() {
     let (_, mut rig) = healthy(1);
     rig.run(1, |_| down());
     rig.run(20 * MINUTE, |_| Err(FailureKind::RateLimited.because("HTTP 429")));
-    assert!(rig.watch.interval(1) > Duration::from_secs(60));
+    assert!(rig.watch.interval(FeedIndex(1)) > Duration::from_secs(60));
     assert_eq!((rig.story(), rig.reports("agency").len()), (vec!["rate-limited operator open".into()], 0));
 }
 
@@ -130,7 +130,7 @@ fn a_feed_that_flaps_for_two_hours_is_one_incident() {
         }
         rig.run_healthy(&city, 2 * HOUR);
         assert_eq!(
-            rig.incidents().iter().map(|it| it.ending).collect::<Vec<_>>(),
+            rig.incidents().iter().map(|it| it.ending()).collect::<Vec<_>>(),
             [Some(Ending::Fixed)],
             "{bad} bad, {good} good"
         );
@@ -154,7 +154,7 @@ fn the_root_cause_may_change_within_one_incident_but_a_blip_does_not_change_it()
     rig.run_renamed(&city, 0.3, 10 * MINUTE);
     rig.run(30, |_| down());
     rig.run_renamed(&city, 0.3, 10 * MINUTE);
-    assert!(rig.story() == ["unknown-trip agency open"] && rig.incidents()[0].share < 0.7);
+    assert!(rig.story() == ["unknown-trip agency open"] && rig.incidents()[0].impact.share < 0.7);
     rig.run(10 * MINUTE, |_| down());
     assert_eq!(
         (rig.story(), rig.incidents()[0].riders_affected()),
@@ -192,7 +192,8 @@ fn an_incident_stays_open_above_half_its_threshold_and_while_its_routes_are_not_
 fn a_server_that_sleeps_at_night_troubles_nobody_unless_it_oversleeps() {
     let city = day_city(1);
     let asleep_for = |hours| {
-        let mut rig = Rig::city(&city, local("2027-01-07 01:00"));
+        let mut rig = Rig::city(&city, local("2027-01-06 21:00"));
+        rig.run_healthy(&city, 4 * HOUR);
         rig.run(hours * HOUR, |_| down());
         rig.run_healthy(&city, 3 * HOUR);
         assert_eq!(rig.story(), ["unreachable agency closed"]);
@@ -224,7 +225,7 @@ fn removing_the_feed_muting_the_rule_or_a_week_of_skipped_verdicts_is_never_a_fi
         end(&mut rig);
         rig.run_healthy(&city, 10 * MINUTE);
         assert_eq!(
-            (rig.incidents()[0].ending, rig.reports("agency")),
+            (rig.incidents()[0].ending(), rig.reports("agency")),
             (Some(Ending::Unwatched), vec!["opened"])
         );
     }

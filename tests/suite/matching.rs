@@ -69,12 +69,13 @@ fn a_duplicated_trip_has_its_own_id_and_start_and_may_copy_another_days_trip() {
         (it.trip_id, it.start_date, it.start_time) = (text("copy"), text("20270106"), text("08:30:00"))
     });
     let gtfs = Gtfs::town().trip("sat", "A", "saturday", 8 * 3600);
-    let rig =
-        Rig::new(&gtfs).updates([copy.starting("08:30:00")]).vehicles([vehicle("copy").marked(Duplicated)]);
+    let rig = Rig::new(&gtfs)
+        .updates([copy.starting("08:30:00"), update("a1")])
+        .vehicles([vehicle("copy").marked(Duplicated)]);
     rig.assert_no_errors();
     assert_eq!(
         (rig.counts(TripUpdates), rig.counts(VehiclePositions), rig.coverage()),
-        ((1, 0), (0, 0), Some((20, 0)))
+        ((2, 0), (0, 0), Some((20, 1)))
     );
 }
 
@@ -220,10 +221,12 @@ fn a_start_date_one_day_off_is_named_as_that() {
 
 #[test]
 fn an_unknown_relationship_or_field_is_skipped_and_not_read_as_scheduled() {
-    let message = message(NOW, [update("strange").trip(|it| it.schedule_relationship = Some(99))]).bytes();
+    let message =
+        message(NOW, [update("strange").trip(|it| it.schedule_relationship = Some(99)), update("a1")])
+            .bytes();
     let rig = Rig::town().got(TripUpdates, Ok([&message[..], b"\xca\x3e\x02hi"].concat().into()));
     rig.assert_no_errors();
-    assert_eq!(rig.counts(TripUpdates), (0, 0));
+    assert_eq!(rig.counts(TripUpdates), (1, 0));
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::sync::{Arc, mpsc};
 
 use feedwatch::config::Config;
 use feedwatch::deliver::to_mime;
-use feedwatch::model::{Notice, Totals};
+use feedwatch::measure::Totals;
+use feedwatch::model::{Notice, RuleId};
 use feedwatch::report::{
     AgencyDigest, Channel, Digest, FeedDigest, Item, News, Outgoing, Press, Recipient, Report, Templates,
 };
@@ -46,7 +47,10 @@ fn story(config: &'static Config) -> Vec<Report> {
 }
 
 fn pick<'a>(reports: &'a [Report], address: &str, kind: &str) -> &'a Report {
-    reports.iter().find(|it| it.recipient.address.starts_with(address) && it.kind() == kind).unwrap()
+    reports
+        .iter()
+        .find(|it| it.recipient.address.starts_with(address) && it.kind().to_string() == kind)
+        .unwrap()
 }
 
 fn without_tokens(text: &str) -> String {
@@ -197,17 +201,23 @@ fn digests_count_unwatched_time_as_unknown() {
             up_ms: hours(99),
             down_ms: hours(1),
             idle_ms: hours(26),
-            checked: 1000,
-            matched: 987,
-            running: 500,
-            covered: 451,
+            checked_ms: 1000,
+            matched_ms: 987,
+            running_ms: 500,
+            covered_ms: 451,
+            expected_ms: 500,
+            served_ms: 440,
             ..Totals::default()
         };
         let agency = AgencyDigest {
             agency: Arc::clone(&config.agencies[0]),
-            feeds: vec![FeedDigest { kind: TripUpdates, totals, errors: vec!["times-go-backwards".into()] }],
+            feeds: vec![FeedDigest {
+                kind: TripUpdates,
+                totals,
+                errors: vec![RuleId::of("times-go-backwards")],
+            }],
             incidents: vec![pick(&story(config), "data", "closed").items[0].incident.clone()],
-            expires: Some(date(2027, 1, 15).to_string()),
+            expires: Some(date(2027, 1, 15)),
             schedule_errors: Vec::new(),
         };
         let [from, to] = ["2027-01-04 08:00", "2027-01-11 08:00"].map(|time| Time::from_unix(local(time)));

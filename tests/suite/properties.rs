@@ -5,7 +5,6 @@ use std::path::Path;
 use feedwatch::config::Config;
 use feedwatch::realtime::decode;
 use feedwatch::schedule::{format_clock, parse_clock};
-use feedwatch::watch::Ending;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -138,13 +137,13 @@ proptest! {
             prop_assert!([Blame::Agency, Blame::Operator].iter().all(|blame| incidents.iter().filter(|it| it.is_open() && it.blame == *blame).count() <= 1));
         }
         for incident in rig.incidents() {
-            prop_assert_eq!(incident.ending, Some(Ending::Fixed));
+            prop_assert_eq!(incident.ending(), Some(Ending::Fixed));
             let theirs: Vec<_> = rig.rehearsal.reports.iter().filter(|it| it.to == "agency" && it.incidents.contains(&incident.id)).collect();
             prop_assert!(incident.blame == Blame::Agency || theirs.is_empty());
-            prop_assert!(theirs.first().is_none_or(|first| first.kind == "opened"));
+            prop_assert!(theirs.first().is_none_or(|first| first.kind == ReportKind::Opened));
             for pair in theirs.windows(2) {
-                prop_assert_eq!(pair[0].kind == "closed", pair[1].kind == "opened");
-                prop_assert!(pair[1].kind == "closed" || pair[1].at.since(pair[0].at) >= Duration::from_mins(5));
+                prop_assert_eq!(pair[0].kind == ReportKind::Closed, pair[1].kind == ReportKind::Opened);
+                prop_assert!(pair[1].kind == ReportKind::Closed || pair[1].at.since(pair[0].at) >= Duration::from_mins(5));
             }
         }
     }

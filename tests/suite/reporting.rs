@@ -1,6 +1,7 @@
 //! Who is told what, and when.
 
 use feedwatch::config::Config;
+use feedwatch::report::ReportKind::{Closed, Opened, Reminder, Worse};
 use feedwatch::report::{Acknowledgement, Consent, Preferences, Silence, Subscription};
 
 use crate::support::rig::{FEEDS, config, down};
@@ -14,7 +15,7 @@ fn started(config: &'static Config) -> (City, Rig) {
 }
 
 /// The minutes after `NOW` and the types of the reports to an address.
-fn sent_to(rig: &Rig, address: &str) -> Vec<(i64, &'static str)> {
+fn sent_to(rig: &Rig, address: &str) -> Vec<(i64, ReportKind)> {
     rig.rehearsal
         .reports
         .iter()
@@ -23,7 +24,7 @@ fn sent_to(rig: &Rig, address: &str) -> Vec<(i64, &'static str)> {
         .collect()
 }
 
-fn kinds(rig: &Rig, address: &str) -> Vec<&'static str> {
+fn kinds(rig: &Rig, address: &str) -> Vec<ReportKind> {
     sent_to(rig, address).into_iter().map(|(_, kind)| kind).collect()
 }
 
@@ -50,8 +51,8 @@ fn reminders_start_sooner_for_more_riders_and_double() {
         rig.run(3 * HOUR, |_| down());
         sent_to(&rig, SUBSCRIBER)
     };
-    assert_eq!(reminders("100000"), [(4, "opened"), (24, "reminder"), (64, "reminder"), (144, "reminder")]);
-    assert_eq!(reminders("100"), [(4, "opened")]);
+    assert_eq!(reminders("100000"), [(4, Opened), (24, Reminder), (64, Reminder), (144, Reminder)]);
+    assert_eq!(reminders("100"), [(4, Opened)]);
 }
 
 #[test]
@@ -61,14 +62,16 @@ fn acknowledging_stops_reminders_until_it_gets_much_worse() {
     let (id, by) = (rig.incidents()[0].id.clone(), SUBSCRIBER.to_owned());
     rig.rehearsal.ledger.acknowledgements.insert(id, Acknowledgement { at: Time::from_unix(rig.now), by });
     rig.run_renamed(&city, 0.25, 25 * MINUTE);
-    assert_eq!(kinds(&rig, SUBSCRIBER), ["opened"]);
+    assert_eq!(kinds(&rig, SUBSCRIBER), [Opened]);
     rig.run_renamed(&city, 1.0, 30 * MINUTE);
-    assert_eq!(kinds(&rig, SUBSCRIBER), ["opened", "worse", "reminder"]);
+    assert_eq!(kinds(&rig, SUBSCRIBER), [Opened, Worse, Reminder]);
 }
 
 #[test]
 fn incidents_that_open_together_share_one_report_ranked_by_riders() {
-    let (_, mut rig) = started(config(FEEDS));
+    let (city, rig) = started(config(FEEDS));
+    let vehicles = city.snapshot(VehiclePositions, Time::from_unix(rig.now)).entity;
+    let mut rig = rig.vehicles(vehicles).sent(Alerts, []);
     for _ in 0..10 {
         rig = rig.got(Alerts, down()).later(10).got(VehiclePositions, down()).later(5);
     }
@@ -76,7 +79,7 @@ fn incidents_that_open_together_share_one_report_ranked_by_riders() {
     let ranked = |report: &feedwatch::robot::rehearsal::Sent| {
         report.incidents.iter().map(|id| rig.rehearsal.incidents[id].riders_affected()).collect()
     };
-    assert_eq!(rig.rehearsal.reports.iter().map(ranked).collect::<Vec<Vec<_>>>(), [[50_000, 5000]; 2]);
+    assert_eq!(rig.rehearsal.reports.iter().map(ranked).collect::<Vec<Vec<_>>>(), [[12_500, 5000]; 2]);
 }
 
 #[test]
@@ -86,18 +89,28 @@ fn a_contact_gets_one_report_ever_unless_they_subscribe() {
         rig.run(HOUR, |_| down());
         rig.run_healthy(&city, 90 * MINUTE);
     }
-    assert_eq!(kinds(&rig, CONTACT), ["opened"]);
+    assert_eq!(kinds(&rig, CONTACT), [Opened]);
     subscribe(&mut rig, CONTACT, Consent::Subscribed, None);
     rig.run(10 * MINUTE, |_| down());
-    assert_eq!(kinds(&rig, CONTACT).last(), Some(&"opened"));
+    assert_eq!(kinds(&rig, CONTACT).last(), Some(&Opened));
     assert!(kinds(&rig, CONTACT).len() > 1);
 }
 
 #[test]
-fn a_feed_that_has_never_passed_does_not_use_up_a_contacts_report() {
-    let mut rig = Rig::configured(with_contact(""), NOW).publishing(Gtfs::town().load());
-    rig.run(10 * MINUTE, |_| down());
-    assert_eq!((kinds(&rig, CONTACT), kinds(&rig, SUBSCRIBER)), (vec![], vec!["opened"]));
+fn the_reports_on_a_feed_that_has_never_passed_wait_for_ops_if_there_are_any() {
+    let failing_from_the_start = |config| {
+        let mut rig = Rig::configured(config, NOW).publishing(Gtfs::town().load());
+        rig.run(10 * MINUTE, |_| down());
+        rig
+    };
+    let rig = failing_from_the_start(with_contact(""));
+    assert_eq!((rig.reports("agency").len(), rig.reports("ops").len()), (0, 1));
+    assert_has(rig.rehearsal.waiting.values().next().unwrap(), "never passed");
+    let yaml =
+        format!("agencies:\n  - id: town\n    subscribers: [{SUBSCRIBER}]\n    contacts: [{CONTACT}]{FEEDS}");
+    let without_ops = Config::parse(&yaml, "feeds.yaml".as_ref(), &|_| None).unwrap();
+    let rig = failing_from_the_start(Box::leak(Box::new(without_ops)));
+    assert_eq!((kinds(&rig, CONTACT), kinds(&rig, SUBSCRIBER)), (vec![], vec![Opened]));
 }
 
 #[test]
@@ -105,7 +118,7 @@ fn a_report_that_only_went_to_a_file_has_not_used_up_the_contact() {
     let (_, mut rig) = started(with_contact("mail: { smtp: 'smtp://127.0.0.1:1' }"));
     subscribe(&mut rig, CONTACT, Consent::InvitedOnFile, None);
     rig.run(10 * MINUTE, |_| down());
-    assert_eq!(kinds(&rig, CONTACT), ["opened"]);
+    assert_eq!(kinds(&rig, CONTACT), [Opened]);
 }
 
 #[test]
@@ -158,7 +171,7 @@ fn a_silence_holds_reports_until_it_expires_and_nobody_hears_of_an_end_alone() {
         rig.run_healthy(&city, HOUR);
         sent_to(&rig, SUBSCRIBER)
     };
-    assert_eq!(silenced_for(15), [(15, "opened"), (28, "closed")]);
+    assert_eq!(silenced_for(15), [(15, Opened), (28, Closed)]);
     assert_eq!(silenced_for(45), []);
 }
 

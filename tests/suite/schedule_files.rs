@@ -128,7 +128,7 @@ fn ids_are_compared_as_bytes_whatever_the_encoding() {
 #[test]
 fn a_repeated_trip_id_is_known_and_noted() {
     let rig = Rig::new(&Gtfs::town().plus("trips.txt", "A,saturday,twice\nA,weekday,twice\n"))
-        .updates([update("twice").on("20270106")]);
+        .updates([update("twice").on("20270106"), update("a1")]);
     rig.assert_no_errors();
     assert_has(&rig.finding("schedule-irregular").unwrap().message, "twice");
 }

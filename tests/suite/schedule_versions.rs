@@ -3,6 +3,8 @@
 use feedwatch::model::Topic;
 use jiff::civil::date;
 
+use feedwatch::watch::Effect;
+
 use crate::support::rig::down;
 use crate::support::*;
 
@@ -54,7 +56,7 @@ fn a_schedule_and_its_feed_that_switch_on_the_announced_day_are_no_incident_even
     rig.run_healthy(&old, 5 * HOUR);
     rig.run_healthy(&new, 6 * HOUR);
     assert_eq!(rig.story(), [""; 0]);
-    assert_eq!(rig.watch.schedule(0).unwrap().hash, index(&new).hash);
+    assert_eq!(rig.watch.schedule(FeedIndex(0)).unwrap().hash, index(&new).hash);
     assert_eq!(rig.judgement(TripUpdates).status(Severity::Error), Status::Pass);
 }
 
@@ -72,6 +74,7 @@ fn our_stale_copy_is_replaced_before_anyone_is_accused() {
 fn if_the_schedule_cannot_be_downloaded_again_only_ops_hear_until_it_can() {
     let city = day_city(1);
     let mut rig = Rig::city(&city, NOW);
+    rig.run_healthy(&city, MINUTE);
     rig.publisher.published.insert(0, Err(down().unwrap_err()));
     rig.run_renamed(&city, 1.0, 20 * MINUTE);
     assert_eq!(
@@ -98,7 +101,7 @@ fn a_feed_on_the_previous_schedule_is_a_warning_until_the_next_service_day() {
     );
     rig.run_healthy(&old, 10 * HOUR);
     assert_eq!(rig.story(), ["unknown-trip agency open"]);
-    assert!(rig.incidents()[0].opened_at.unix() > local("2027-01-07 04:00"));
+    assert!(rig.incidents()[0].opened_at().unix() > local("2027-01-07 04:00"));
     assert_eq!(rig.incidents()[0].finding.cause, Some(Cause::PreviousSchedule));
 }
 
@@ -171,7 +174,8 @@ fn few_versions_are_kept_and_daily_exports_of_the_same_trips_do_not_push_the_pre
     let rig = (0..9).fold(rig, |rig, n| {
         rig.publishing(edition(8).with("feed_info.txt", format!("feed_version\n{n}\n")).load())
     });
-    let versions = rig.watch.memory(0).versions;
+    let Effect::Save { state, .. } = rig.watch.save().remove(0) else { panic!("states come first") };
+    let versions = state.versions;
     assert_eq!((versions.len(), &versions[2].hash), (4, &edition(7).load().hash));
 }
 

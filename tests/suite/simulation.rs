@@ -4,7 +4,7 @@ use feedwatch::demo::chance;
 use feedwatch::schedule::add_days;
 use rayon::prelude::*;
 
-use crate::support::rig::{Outcome, down};
+use crate::support::rig::{Answer, down};
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +56,7 @@ impl Agency {
         self.start + DAY + 3 * HOUR
     }
 
-    fn serve(&self, now: Time) -> Outcome {
+    fn serve(&self, now: Time) -> Answer {
         let city = &self.editions[usize::from(now.unix() >= self.change())];
         let skew = (chance((self.seed, "skew")) * 90.0) as i64 - 45;
         let at = |time: i64| city.snapshot(TripUpdates, Time::from_unix(time + skew));
@@ -95,8 +95,9 @@ impl Agency {
         rig.publisher.published.insert(0, Ok(gtfs::load(&self.editions[1].schedule(), None).unwrap()));
         rig.run(self.start + days * DAY - rig.now, |now| self.serve(now));
 
-        let reports =
-            |kind| rig.rehearsal.reports.iter().filter(move |it| it.to == "agency" && it.kind == kind);
+        let reports = |kind| {
+            rig.rehearsal.reports.iter().filter(move |it| it.to == "agency" && it.kind.to_string() == kind)
+        };
         let story = format!("seed {}: {:?}\n{:#?}", self.seed, self.injections, rig.rehearsal.reports);
         for report in rig.rehearsal.reports.iter().filter(|report| report.to == "agency") {
             let is_about =

@@ -1,11 +1,12 @@
 //! The store, on SQLite and on PostgreSQL alike.
 
 use feedwatch::config::Config;
-use feedwatch::model::Totals;
+use feedwatch::measure::Totals;
+use feedwatch::model::{FeedId, Incident};
 use feedwatch::report::Consent;
 use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
-use feedwatch::store::{Attachment, Bucket, COARSE, FINE, IncidentFilter, LeaseLost, Series, Store, Tx};
-use feedwatch::watch::Incident;
+use feedwatch::store::{Attachment, Bucket, COARSE, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx};
+use jiff::tz::TimeZone;
 
 use crate::support::services::Postgres;
 use crate::support::*;
@@ -47,9 +48,8 @@ impl Desk {
         queue_digests(&self.store, ME, self.setup.press(), zone, at(local(now))).await.unwrap()
     }
 
-    fn series(&self) -> Series {
-        let agency = &self.setup.config.agencies[0];
-        Series::of(agency, &agency.feeds[1])
+    fn feed(&self) -> &FeedId {
+        &self.setup.config.agencies[0].feeds[1].id
     }
 }
 
@@ -59,7 +59,8 @@ fn at(seconds: i64) -> Time {
 
 fn incident() -> Incident {
     let city = day_city(4);
-    let mut rig = Rig::city(&city, NOW - 5 * MINUTE);
+    let mut rig = Rig::city(&city, NOW - 6 * MINUTE);
+    rig.run_healthy(&city, MINUTE);
     rig.run(5 * MINUTE, |now| {
         Ok(city.snapshot(TripUpdates, now).renamed("'; DROP TABLE told; --\0", 1.0).bytes())
     });
@@ -89,11 +90,13 @@ async fn an_incident_comes_back_whole_and_is_reported_once(desk: Desk) {
 }
 
 async fn history_adds_up_in_buckets_and_old_data_is_pruned(desk: Desk) {
-    let closed = Incident { closed_at: Some(at(NOW)), ..incident() };
+    let mut closed = incident();
+    closed.end(Ending::Fixed, at(NOW));
     let totals = Totals { polls: 5, up_ms: 300_000, ..Totals::default() };
     desk.write(async |tx| {
         for start in [NOW, NOW, NOW + FINE] {
-            tx.add_history(desk.series(), &Bucket { start: at(start), totals }).await?;
+            tx.add_history(FeedNumber::of(desk.feed()), &Bucket { start: at(start), totals }, &TimeZone::UTC)
+                .await?;
         }
         tx.put_attachment(&Attachment::new(&closed.id, Attachment::RESPONSE, Some(b"\0\xff")), at(NOW))
             .await?;
@@ -101,7 +104,7 @@ async fn history_adds_up_in_buckets_and_old_data_is_pruned(desk: Desk) {
     })
     .await;
     let polls = async |width| {
-        let buckets = desk.store.history(desk.series(), width, (at(NOW - DAY), at(NOW + DAY)), width).await;
+        let buckets = desk.store.history(desk.feed(), width, (at(NOW - DAY), at(NOW + DAY)), width).await;
         buckets.unwrap().iter().map(|bucket| bucket.totals.polls).collect::<Vec<_>>()
     };
     let evidence = async || desk.store.evidence(&closed.id, Attachment::RESPONSE).await.unwrap();
@@ -128,7 +131,7 @@ async fn digests_keep_local_time_across_a_clock_change_and_catch_up_once(desk: D
     ];
     let totals = Totals { polls: 4, up_ms: 2_700_000, down_ms: 900_000, ..Totals::default() };
     let bucket = Bucket { start: at(local("2027-03-13 12:00")), totals };
-    desk.write(async |tx| tx.add_history(desk.series(), &bucket).await).await;
+    desk.write(async |tx| tx.add_history(FeedNumber::of(desk.feed()), &bucket, &TimeZone::UTC).await).await;
     for (now, due) in steps {
         assert_eq!(desk.digests(now).await, due, "at {now}");
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::config::{Config, Mistake, Mistakes, process_environment, read_text};
-use crate::fetch::is_private_host;
+use crate::model::address::is_private_host;
 use crate::model::{Agency, Feed, FeedKind, Place, Source};
 
 pub(super) const UNTRUSTED: &str =

@@ -18,12 +18,11 @@ use super::feeds::Feeds;
 use super::{Outcome, print};
 use crate::config::Config;
 use crate::deliver::write_eml;
-use crate::model::{Agency, FeedKind, Place, RuleSetting, Severity, Status, Time};
+use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time};
 use crate::report::{Channel, Item, News, Recipient, Report};
 use crate::robot::Setup;
 use crate::robot::check::{Checker, Row};
 use crate::rules::{FAMILIES, Rule};
-use crate::watch::Incident;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -139,7 +138,7 @@ fn keep_to_reachability(agency: &mut Arc<Agency>) {
     for feed in feeds {
         Arc::make_mut(&mut feed.settings)
             .rules
-            .extend(others.iter().map(|rule| (rule.name, RuleSetting::Off)));
+            .extend(others.iter().map(|rule| (rule.id(), RuleSetting::Off)));
     }
 }
 
@@ -167,7 +166,7 @@ fn preview<'a>(mut config: Config, rows: impl Iterator<Item = &'a Row>, folder: 
         };
         let invites = agency.subscribers.is_empty() && !agency.contacts.is_empty();
         let report = Report {
-            at: items[0].incident.opened_at,
+            at: items[0].incident.opened_at(),
             recipient,
             items,
             also_open: Vec::new(),

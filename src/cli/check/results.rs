@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::model::text::{counted, seconds, thousands};
 use crate::model::{FeedKind, Finding, Severity, Status};
 use crate::robot::check::Row;
+use crate::rules::named;
 
 pub(super) struct Results {
     pub feeds: Vec<FeedResult>,
@@ -110,10 +111,12 @@ impl Results {
                 "kind": row.feed().kind,
                 "source": row.feed().source.shown,
                 "status": result.status,
+                "outcome": row.outcome.state,
                 "age_seconds": judgement.age_seconds,
                 "in_service": judgement.in_service,
                 "trips": judgement.trips,
                 "coverage": judgement.coverage,
+                "served": judgement.served,
                 "findings": judgement.findings,
                 "skipped": judgement.skipped,
             });
@@ -150,8 +153,8 @@ impl FeedResult {
             version,
             judgement.age_seconds.map(|age| format!("age {}", seconds(age))),
             trips,
-            judgement.coverage.as_ref().map(|it| {
-                format!("{} of {} under way covered", number(it.covered), counted(it.running, "run"))
+            judgement.served.as_ref().map(|it| {
+                format!("{} of {} served", number(it.served), counted(it.expected, "expected run"))
             }),
             (judgement.in_service == Some(false)).then(|| "out of service".to_owned()),
             self.excused.then(|| "no worse than under the base file".to_owned()),
@@ -161,9 +164,9 @@ impl FeedResult {
 
     pub fn why_inconclusive(&self) -> String {
         let judgement = &self.row.judgement;
-        let skipped = ["empty", "stale", "unknown-trip"]
+        let skipped = [&named::EMPTY, &named::STALE, &named::UNKNOWN_TRIP]
             .iter()
-            .find_map(|rule| judgement.skipped.iter().find(|it| it.rule == *rule));
+            .find_map(|rule| judgement.skipped.iter().find(|it| it.rule == rule.id()));
         let refusal = judgement.findings.first().filter(|_| !judgement.has_snapshot);
         refusal
             .map(|it| it.message.as_str())

@@ -57,8 +57,9 @@ fn block(feed: &FeedResult, fail_on: Severity, verbose: bool) -> String {
     }
     // That a single check has no earlier poll to compare with goes without saying.
     let skipped = judgement.skipped.iter().filter(|it| verbose || !it.reason.contains("successive polls"));
-    for (reason, rules) in skipped.map(|it| (it.reason, it.rule)).into_group_map().into_iter().sorted() {
-        let names = if verbose || rules.len() <= 2 { rules.join(", ") } else { counted(rules.len(), "rule") };
+    for (reason, rules) in skipped.map(|it| (it.reason, &it.rule)).into_group_map().into_iter().sorted() {
+        let names =
+            if verbose || rules.len() <= 2 { rules.iter().join(", ") } else { counted(rules.len(), "rule") };
         lines.push(style::dim(format!("skipped {names}: {reason}")));
     }
     lines.join("\n  ")

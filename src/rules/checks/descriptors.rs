@@ -16,7 +16,7 @@ pub static UNKNOWN_ROUTE: Rule = Rule {
     fix: "Use the route_id of routes.txt, not the route's name.",
     differs: Some("Alert selectors are checked too."),
     needs: &[Need::Routes],
-    follows: &["unknown-trip"],
+    follows: &[&matching::UNKNOWN_TRIP],
     checks: &[
         Check::Trip(|scene, trip| unknown_route(scene, filled(&trip.descriptor.route_id))),
         Check::Selector(|scene, selector| unknown_route(scene, filled(&selector.route_id))),

@@ -10,7 +10,8 @@ pub static OUR_CLOCK: Rule = Rule {
     name: "our-clock",
     blame: Blame::Operator,
     fault: "this machine's clock seems to be wrong",
-    about: "Many servers disagree with our clock by the same amount, or this one does and no other agrees with us. \
+    about: "Three or more servers disagree with our clock by the same amount, and outnumber those that agree with it; \
+            or this one disagrees and no other agrees. \
             Rules that depend on the time are skipped meanwhile, so real faults can go unseen.",
     fix: "Check time synchronisation on the machine that runs feedwatch.",
     checks: &[Check::Poll(|setting| match setting.clock_error {
@@ -28,37 +29,30 @@ pub static OUR_CLOCK: Rule = Rule {
 fn on_failure(setting: &Setting, describe: impl Fn(&Failure) -> Option<Finding>) -> Verdict {
     match &setting.poll.outcome {
         Ok(_) => Verdict::Pass,
-        Err(failure) => describe(failure).map_or(Verdict::Idle, |finding| {
-            Finding { kind: Some(failure.kind.name().into()), ..finding }.into()
-        }),
+        Err(failure) => describe(failure)
+            .map_or(Verdict::Idle, |finding| Finding { kind: Some(failure.kind.into()), ..finding }.into()),
     }
 }
 
-/// A failed fetch as a finding, with its blame.
-pub(super) fn failed_fetch(rule: &Rule, failure: &Failure, network_down: bool) -> Finding {
-    let finding = Finding { kind: Some(failure.kind.name().into()), ..rule.finding(&failure.detail) };
-    if network_down && failure.kind.is_network() {
-        let message =
-            format!("{failure}; many hosts began to fail together, so the fault is probably in our network");
-        return Finding { blame: Blame::Operator, message, ..finding };
-    }
-    Finding { blame: failure.kind.blame(), ..finding }
+pub(super) fn failed_fetch(rule: &Rule, failure: &Failure) -> Finding {
+    Finding { kind: Some(failure.kind.into()), blame: failure.kind.blame(), ..rule.finding(&failure.detail) }
 }
 
 pub static UNREACHABLE: Rule = Rule {
     name: "unreachable",
     fault: "the feed cannot be fetched",
     about: "DNS, the connection or TLS fails, the response outlasts `timeout`, redirects go round in circles, or the \
-            server answers with an error status. Riders get no realtime at all. It is our fault when a fifth of all \
-            hosts, and at least 3, start failing together, or when a local file or a limit of ours is the cause.",
+            server answers with an error status. Riders get no realtime at all. It is our fault when the \
+            evidence points to our own network, or when a local file or a limit of ours is the cause.",
     fix: "Restore the server, or tell consumers the feed's new address.",
+    may_sleep: true,
     checks: &[Check::Poll(|setting| {
         on_failure(setting, |failure| {
             let has_own_rule = matches!(
                 failure.kind,
-                FailureKind::Denied | FailureKind::RateLimited | FailureKind::Withheld
+                FailureKind::Denied | FailureKind::RateLimited | FailureKind::Paused | FailureKind::Withheld
             );
-            (!has_own_rule).then(|| failed_fetch(&UNREACHABLE, failure, setting.network_down))
+            (!has_own_rule).then(|| failed_fetch(&UNREACHABLE, failure))
         })
     })],
     ..CRITICAL
@@ -78,10 +72,10 @@ pub static ACCESS_DENIED: Rule = Rule {
     name: "access-denied",
     blame: Blame::Operator,
     fault: "the server refuses us",
-    about: "The server answers 401 or 403; or, on a feed with a key, 400 or a text of under 1 KiB, which is how some \
-            APIs refuse one. The feed may be fine for everyone else.",
+    about: "The server answers 401 or 403, or with a challenge for bots; or, on a feed with a key, with 400, a sign-in \
+            page or a text of under 1 KiB, which is how some APIs refuse one. The feed may be fine for everyone else.",
     fix: "Renew the key, or ask the agency to admit our address and User-Agent.",
-    checks: &[Check::Poll(|setting| match (&setting.snapshot, &setting.poll.outcome) {
+    checks: &[Check::Poll(|setting| match (setting.decoded, &setting.poll.outcome) {
         (Some(Err(Undecodable::OtherFormat(format))), Ok(body))
             if setting.feed.source.has_key()
                 && body.len() < 1024
@@ -109,7 +103,7 @@ pub static RATE_LIMITED: Rule = Rule {
     checks: &[Check::Poll(|setting| {
         let severity = if setting.one_off { Severity::Warning } else { Severity::Critical };
         on_failure(setting, |it| {
-            (it.kind == FailureKind::RateLimited)
+            matches!(it.kind, FailureKind::RateLimited | FailureKind::Paused)
                 .then(|| Finding { severity, ..RATE_LIMITED.finding(&it.detail) })
         })
     })],
@@ -122,12 +116,13 @@ pub static UNPARSABLE: Rule = Rule {
     about: "The body is HTML, JSON, XML, gzip data, cut short, or otherwise no GTFS-Realtime message. Riders get no \
             realtime at all. A snapshot that is over one of our limits is our fault.",
     fix: "Serve the binary protobuf message, whole. Write it to a new file and rename that, so that nobody reads half.",
-    follows: &["access-denied"],
-    checks: &[Check::Poll(|setting| match &setting.snapshot {
+    may_sleep: true,
+    follows: &[&ACCESS_DENIED],
+    checks: &[Check::Poll(|setting| match setting.decoded {
         None => Verdict::Idle,
         Some(Ok(_)) => Verdict::Pass,
         Some(Err(error)) => Finding {
-            kind: Some(error.name().into()),
+            kind: Some(error.kind()),
             blame: if matches!(error, Undecodable::TooLarge { .. }) {
                 Blame::Operator
             } else {
@@ -185,5 +180,6 @@ pub static UNRELIABLE: Rule = Rule {
     about: "Critical verdicts fill a fifth of the last hour (`unreliable_threshold`), though none lasts long enough to \
             open an incident. Time is counted, not polls. Riders see realtime come and go.",
     fix: "Look for one bad server behind a load balancer, or a job that restarts.",
+    needs_history: true,
     ..CRITICAL
 };

@@ -3,13 +3,17 @@
 use super::*;
 use crate::model::Time;
 use crate::realtime::{is_posix, posix_stamp, stamp};
-use crate::rules::engine::AgeBasis;
+use crate::resolve::{Age, AgeBasis};
+use crate::rules::TimedTrips;
 
 /// Why lateness and emptiness are not held against the feed now.
 fn excuse(scene: &Scene) -> Option<&'static str> {
     match scene.out_of_service() {
         _ if scene.schedule_loading => Some("the schedule is still loading"),
         true => Some("the agency is not in service"),
+        false if scene.losses.is_some_and(|it| it.rests_on_too_few_runs) => {
+            Some("too few runs are under way to tell yet")
+        }
         false => None,
     }
 }
@@ -29,59 +33,83 @@ pub static STALE: Rule = Rule {
     name: "stale",
     fault: "the feed has stopped updating",
     about: "The header's time (else the newest entity's, else the last change of content) is older than `stale_after`. \
-            Identical bytes and 304 answers still age. Apps discard such data. Out of service it is skipped, unless \
-            the feed was already stale when service ended. For alerts, see `old-header`.",
+            Identical bytes and 304 answers still age, even under a clock that is ahead; a header that lags behind \
+            fresh entities does not. Apps discard such data. Out of service it is skipped, unless the feed was \
+            already stale when service ended. For alerts, see `old-header`.",
     fix: "Restart whatever writes the feed, and check for a cache in front of it.",
+    explains: &[Loss::StaleFeed],
     needs: &[Need::Clock],
     checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        let Some((age, basis)) = scene.age else { return Verdict::Skipped("the snapshot has no timestamp") };
-        let is_bare = scene.snapshot.entities.is_empty() && basis == AgeBasis::LastChange;
-        match excuse(scene).filter(|_| !scene.habits.stale_in_service || scene.schedule_loading) {
-            _ if is_bare => Verdict::Idle,
-            _ if !scene.is_old() && age <= scene.stale_after() / 2 => Verdict::Pass,
-            _ if !scene.is_old() => Verdict::Idle,
-            Some(reason) => Verdict::Skipped(reason),
-            None => {
-                let what = match basis {
-                    AgeBasis::Header => "the header's timestamp is",
-                    AgeBasis::NewestEntity => "the newest entity is",
-                    AgeBasis::LastChange => "the content is",
-                };
-                let since = Time::from_unix(scene.now().unix() - age);
-                let message = format!("{what} {} old, from {since}{}", seconds(age), zone_hint(scene, -age));
-                Finding { data_time: Some(since), ..STALE.finding(message) }.into()
-            }
+        let Some(age) = scene.observation.age else {
+            return Verdict::Skipped("the snapshot has no timestamp");
+        };
+        let has_only_content = age.basis == AgeBasis::LastChange;
+        if has_only_content && scene.snapshot.entities.is_empty() {
+            return Verdict::Idle;
         }
+        if !scene.is_old() {
+            let is_proven = !has_only_content || scene.observation.content.has_changed;
+            return if is_proven && age.seconds <= scene.stale_after() / 2 {
+                Verdict::Pass
+            } else {
+                Verdict::Idle
+            };
+        }
+        staleness_excuse(scene).map_or_else(|| stale(scene, age).into(), Verdict::Skipped)
     })],
     ..CRITICAL
 };
 
+fn staleness_excuse(scene: &Scene) -> Option<&'static str> {
+    if scene.was_stale_in_service && !scene.schedule_loading { None } else { excuse(scene) }
+}
+
+fn stale(scene: &Scene, age: Age) -> Finding {
+    let what = match age.basis {
+        AgeBasis::Header => "the header's timestamp is",
+        AgeBasis::Entities => "the newest entity is",
+        AgeBasis::LastChange => "the content is",
+    };
+    let since = Time::from_unix(scene.now().unix() - age.seconds);
+    let hint = zone_hint(scene, -age.seconds);
+    let mut finding = STALE.finding(format!("{what} {} old, from {since}{hint}", seconds(age.seconds)));
+    let advanced_at = scene.past.header_advanced_at(scene.header_time, scene.now());
+    if advanced_at.is_some_and(|at| scene.now().since(at) < scene.settings().stale_after / 2) {
+        finding.kind = Some(FindingKind::Behind);
+    } else {
+        finding.data_time = Some(since);
+    }
+    if scene.losses.is_some_and(|losses| losses.is_covered_elsewhere) {
+        finding.severity = Severity::Error;
+    }
+    finding
+}
+
 pub static EMPTY: Rule = Rule {
     name: "empty",
-    fault: "the feed is empty during service",
-    about: "There is no entity of the feed's kind (or the answer is 204, or zero bytes) while the agency is in service. \
-            Riders see timetable times only. Alerts, DIFFERENTIAL and `only_deviations` feeds may be empty.",
+    fault: "the feed serves no run during service",
+    about: "There is no entity of the feed's kind (or the answer is 204, or zero bytes) while the agency is in service; \
+            or there are some, and none gives a run under way any realtime. Riders see timetable times only. It is a \
+            warning while the agency's other feeds serve the runs. Alerts, DIFFERENTIAL and `only_deviations` feeds \
+            may be empty.",
     fix: "Check the link between the vehicles and the system that writes the feed.",
+    rests_on_schedule: Dependence::Partly,
     needs: &[Need::Clock],
-    follows: &["stale"],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| match (excuse(scene), &scene.coverage) {
+    follows: &[&STALE],
+    checks: &[Check::Snapshot(Scope::Trips, |scene| match (excuse(scene), scene.losses) {
         _ if !scene.feed.kind.carries_trips() || scene.is_partial_by_design() => Verdict::Idle,
         _ if scene.entities_of_kind() > 0 => Verdict::Pass,
         (Some(reason), _) => Verdict::Skipped(reason),
         (None, None) => Verdict::Skipped("without a timetable, it is not known whether trips are running"),
-        (None, Some(coverage)) => {
+        (None, Some(losses)) => {
             let others = match scene.snapshot.entities.len() {
                 0 => String::new(),
                 count => format!(" (only {count} entities of other kinds)"),
             };
-            let runs = crate::model::text::counted(coverage.running, "run");
-            let mut finding =
-                EMPTY.finding(format!("the feed has no {}{others} with {runs} under way", scene.feed.kind));
-            // Which of the agency's routes this one of its feeds should cover is not known yet.
-            if scene.has_siblings && !scene.habits.knows_routes() {
-                finding.severity = Severity::Warning;
-            }
-            Finding { count: coverage.running, of: coverage.running, ..finding }.into()
+            let runs = losses.expected();
+            let under_way = crate::model::text::counted(runs, "run");
+            let message = format!("the feed has no {}{others} with {under_way} under way", scene.feed.kind);
+            Finding { count: runs, of: runs, severity: Severity::Warning, ..EMPTY.finding(message) }.into()
         }
     })],
     ..CRITICAL
@@ -96,50 +124,44 @@ fn entity_ages<'a>(scene: &'a Scene) -> impl Iterator<Item = (&'a Mention<'a>, i
 pub static STALE_ENTITIES: Rule = Rule {
     name: "stale-entities",
     fault: "the data is old, though the header is fresh",
-    about: "Under a fresh header, 9 in 10 entity timestamps (`stale_threshold`) are older than `stale_after`, or 9 in 10 \
-            audited trips have only times that far past. Riders see vehicles that do not move, or no predictions. \
-            Healthy feeds carry many old entities, so fewer is no fault here; see `old-position`.",
+    about: "Under a fresh header, runs under way have only timestamps or predictions older than `stale_after`, or no \
+            prediction has moved for that long while new runs began. Riders see vehicles that do not move, or no \
+            predictions. Finished trips and parked vehicles do not count. With no timetable to tell those by, it takes \
+            9 in 10 (`stale_threshold`) of the entities or of the audited trips.",
     fix: "The feed is being rewritten from a source that has stopped. Restart that source.",
+    explains: &[Loss::OldData],
     needs: &[Need::Clock, Need::Fresh],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        if let Some(reason) =
-            excuse(scene).filter(|_| !scene.habits.stale_in_service || scene.schedule_loading)
-        {
-            return Verdict::Skipped(reason);
-        }
-        let is_old = |(_, age): &(&Mention, i64)| *age > scene.stale_after();
-        let by_stamp =
-            (entity_ages(scene).filter(is_old).count(), entity_ages(scene).count(), "entity timestamps");
-        let (timed, finished) = scene.timed_trips.get();
-        let by_times = (finished, timed, "audited trips' predictions");
-        // A few dated entities cannot speak for many undated ones, nor can parked vehicles for a fleet at work.
-        let is_working =
-            |covered: usize| covered > 0 && by_stamp.1 - by_stamp.0 >= covered.max(scene.minimum());
-        let stamps_speak = by_stamp.1 * 2 >= scene.mentions.len()
-            && !scene.coverage.as_ref().is_some_and(|it| is_working(it.running / 2));
-        let times_speak = !scene.is_partial_by_design()
-            && !scene.coverage.as_ref().is_some_and(|it| it.running > 0 && timed - finished >= it.running);
-        let measures = [(stamps_speak, by_stamp), (times_speak, by_times)];
-        let usable = measures.iter().filter(|(_, (_, of, _))| *of >= scene.minimum());
-        let Some((part, (count, of, things))) = usable
-            .map(|(speaks, counts)| (share(counts.0, counts.1).filter(|_| *speaks).unwrap_or(0.0), *counts))
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-        else {
-            return Verdict::Idle;
-        };
-        if part < scene.settings().stale_threshold - 1e-9 {
-            // Half this threshold would keep an incident open over a feed that always keeps its finished trips.
-            let recovered = part < scene.settings().stale_threshold / 2.0
-                || scene.coverage.as_ref().is_some_and(|it| (of - count) * 2 >= it.running);
-            return if recovered { Verdict::Pass } else { Verdict::Idle };
-        }
-        let examples = entity_ages(scene)
-            .filter(is_old)
-            .map(|(it, age)| format!("{}: {} old", it.label(), seconds(age)));
-        Finding { share: 1.0, ..STALE_ENTITIES.counted(count, of, things, examples) }.into()
+    checks: &[Check::AfterAudit(|scene, timed| match staleness_excuse(scene) {
+        Some(reason) => Verdict::Skipped(reason),
+        None if scene.losses.is_some() => Verdict::Pass,
+        None => stale_by_share(scene, timed),
     })],
     ..CRITICAL
 };
+
+fn stale_by_share(scene: &Scene, timed: TimedTrips) -> Verdict {
+    let is_old = |(_, age): &(&Mention, i64)| *age > scene.stale_after();
+    let (old, stamped) = (entity_ages(scene).filter(is_old).count(), entity_ages(scene).count());
+    // A few dated entities cannot speak for many undated ones.
+    let measures = [
+        (stamped * 2 >= scene.mentions.len(), old, stamped, "entity timestamps"),
+        (!scene.is_partial_by_design(), timed.finished, timed.all, "audited trips' predictions"),
+    ];
+    let usable = measures.into_iter().filter(|(_, _, of, _)| *of >= scene.minimum());
+    let parts = usable.map(|(speaks, count, of, things)| {
+        (if speaks { share(count, of).unwrap_or(0.0) } else { 0.0 }, count, of, things)
+    });
+    let Some((part, count, of, things)) = parts.max_by(|a, b| a.0.total_cmp(&b.0)) else {
+        return Verdict::Idle;
+    };
+    let threshold = scene.settings().stale_threshold;
+    if part < threshold - 1e-9 {
+        return if part < threshold / 2.0 { Verdict::Pass } else { Verdict::Idle };
+    }
+    let examples =
+        entity_ages(scene).filter(is_old).map(|(it, age)| format!("{}: {} old", it.label(), seconds(age)));
+    Finding { share: 1.0, ..STALE_ENTITIES.counted(count, of, things, examples) }.into()
+}
 
 fn odd_unit(timestamp: Option<u64>) -> Fault {
     let time = stamp(timestamp).filter(|time| !is_posix(*time))?;
@@ -151,11 +173,13 @@ pub static NOT_POSIX_TIME: Rule = Rule {
     codes: &["E001"],
     fault: "a time is not in Unix seconds",
     about: "A time lies outside 2005 to 2099; usually it is in milliseconds. Critical when 20% (`stop_threshold`) of the \
-            audited stop updates of matched, uncancelled trips are affected, because apps then drop the predictions.",
+            audited stop updates of matched, uncancelled trips are affected, on at least the minimum of \
+            trips, because apps then drop the predictions.",
     fix: "Send whole seconds since 1970-01-01T00:00:00Z.",
     differs: Some(
         "Accepts times up to 2099, not 2033; takes 0 as absent; counts a stop update once, not each of its times.",
     ),
+    explains: &[Loss::BadTimes],
     checks: &[
         each_stop!(|_, visit| {
             visit.update.events().filter_map(|it| it.stated_time()).any(|time| !is_posix(time))
@@ -185,7 +209,7 @@ pub static OLD_HEADER: Rule = Rule {
         "Alerts get the best practices' 10 minutes. Silent out of service, and when the feed is `stale`.",
     ),
     needs: &[Need::Clock],
-    follows: &["stale"],
+    follows: &[&STALE],
     checks: &[Check::Header(|scene, _| {
         let allowed = if scene.feed.kind == FeedKind::Alerts { 600 } else { 65 };
         let age = scene.now().unix() - scene.header_time?;
@@ -204,7 +228,7 @@ pub static OLD_POSITION: Rule = Rule {
     least_share: 1.0 / 3.0,
     fix: "Report more often, or drop vehicles that have gone quiet.",
     needs: &[Need::Clock, Need::Fresh],
-    follows: &["stale-entities"],
+    follows: &[&STALE_ENTITIES],
     checks: &[Check::Position(|scene, trip, position| {
         // How old the snapshot itself is, `old-header` says.
         let made_at = scene.header_time.unwrap_or(i64::MAX).min(scene.now().unix());
@@ -263,7 +287,7 @@ pub static CONTENT_CHANGED_SAME_TIMESTAMP: Rule = Rule {
         let (last, time) = (scene.past.last()?, scene.header_time?);
         flag(
             last.header_time.value == Some(time)
-                && last.content.value != scene.content
+                && last.content != scene.observation.content.fingerprint.value
                 && scene.now().unix() - time >= 2,
         )
     })],
@@ -278,7 +302,7 @@ pub static TIMESTAMP_WENT_BACK: Rule = Rule {
     fix: "Look for a server behind the load balancer that lags, or use sticky sessions.",
     differs: Some("Ignores steps of up to 30 seconds, which any load balancer produces."),
     needs: &[Need::Past],
-    follows: &["stale"],
+    follows: &[&STALE],
     checks: &[Check::Header(|scene, _| {
         let step = scene.past.last()?.header_time.value? - scene.header_time?;
         (step > 30).then(|| format!("by {}", seconds(step)))

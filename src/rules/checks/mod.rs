@@ -19,6 +19,7 @@ mod frequencies;
 mod freshness;
 mod matching;
 mod message;
+mod misleading;
 mod movement;
 mod pairing;
 mod positions;
@@ -30,26 +31,23 @@ mod stops;
 use itertools::Itertools;
 
 use super::{
-    Audit, CRITICAL, Check, ERROR, EXAMPLES, Fault, Need, Rule, Scene, Scope, Setting, Verdict, Visit,
-    WARNING, first_of, flag,
+    Audit, CRITICAL, Check, Dependence, ERROR, EXAMPLES, Fault, Need, Rule, Scene, Scope, Setting, Verdict,
+    Visit, WARNING, first_of, flag,
 };
 use crate::model::text::{lossy, seconds};
-use crate::model::{Blame, FeedKind, Finding, RouteRef, Severity, share};
+use crate::model::{Blame, FeedKind, Finding, FindingKind, Loss, RouteRef, Severity, share};
 use crate::realtime::wire::filled;
 use crate::resolve::Mention;
 
 /// The rules that other modules refer to.
 pub mod named {
-    pub use super::fetching::{UNPARSABLE, UNREACHABLE, UNRELIABLE};
+    pub use super::fetching::UNRELIABLE;
     pub use super::freshness::{EMPTY, STALE, STALE_ENTITIES};
-    pub use super::matching::{LOW_COVERAGE, TRIP_NOT_RUNNING, UNKNOWN_STOP, UNKNOWN_TRIP};
-    pub use super::schedule::{
-        SCHEDULE_EXPIRED, SCHEDULE_EXPIRING, SCHEDULE_IDS_CHANGING, SCHEDULE_NOT_CURRENT,
-        SCHEDULE_NOT_STARTED, SCHEDULE_UNAVAILABLE,
-    };
+    pub use super::matching::UNKNOWN_TRIP;
+    pub use super::schedule::{SCHEDULE_EXPIRING, SCHEDULE_IDS_CHANGING, SCHEDULE_NOT_CURRENT};
 }
 
-/// Of two critical findings, the one whose rule comes first here is the root cause.
+/// Where the runs lost do not tell, the root cause among critical findings is the one whose rule comes first here.
 pub static FAMILIES: &[(&str, &[&Rule])] = &[
     (
         "Fetching",
@@ -103,6 +101,10 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
             &matching::UNKNOWN_STOP,
             &matching::LOW_COVERAGE,
         ],
+    ),
+    (
+        "Misleading predictions",
+        &[&misleading::OUT_BY_HOURS, &misleading::CANCELLED_BUT_RUNNING, &misleading::TIMETABLE_ONLY],
     ),
     (
         "The message",
@@ -258,9 +260,6 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
     ),
 ];
 
-/// Enough for any one city's outage, and a bound on what is stored.
-const MOST_ROUTES: usize = 500;
-
 /// The routes of some trips, the hardest hit first.
 pub(super) fn routes_hit(scene: &Scene, trips: &[&Mention]) -> Vec<RouteRef> {
     let counts =
@@ -268,7 +267,7 @@ pub(super) fn routes_hit(scene: &Scene, trips: &[&Mention]) -> Vec<RouteRef> {
     counts
         .sorted_by_key(|(count, _)| std::cmp::Reverse(*count))
         .map(|(_, route)| route)
-        .take(MOST_ROUTES)
+        .take(RouteRef::MOST)
         .collect()
 }
 

@@ -69,33 +69,18 @@ pub static VEHICLE_JUMPED: Rule = Rule {
 
 pub static POSITIONS_FROZEN: Rule = Rule {
     name: "positions-frozen",
-    fault: "timestamps advance, but no vehicle moves",
-    about: "With at least the minimum of vehicles in mid-run, every position has been identical for `stale_after`. The feed looks alive, and is not.",
+    fault: "timestamps advance, but the vehicle does not move",
+    about: "At least the minimum of vehicles on runs under way have had the very same coordinates for `stale_after`. \
+            The feed looks alive, and is not.",
     fix: "Stamp each position with the time of its measurement, and restart its source.",
+    explains: &[Loss::Frozen],
+    needs_history: true,
     needs: &[Need::Timetable, Need::Past, Need::Fresh],
-    follows: &["stale-entities"],
-    checks: &[Check::Snapshot(Scope::Positions, |scene| {
-        let is_moving = |it: &&Mention| {
-            it.position.and_then(point).is_some() && it.run().is_some_and(|run| run.is_mid_run(scene.now()))
-        };
-        let count = scene.mentions.iter().filter(is_moving).count();
-        match scene.past.last().map(|last| last.positions) {
-            _ if count < scene.minimum() => Verdict::Idle,
-            Some(last)
-                if last.value == scene.positions()
-                    && scene.now().since(last.since) >= scene.settings().stale_after =>
-            {
-                let lasted = crate::model::text::span(scene.now().since(last.since));
-                Finding {
-                    count,
-                    of: count,
-                    ..POSITIONS_FROZEN
-                        .finding(format!("timestamps advance, but no vehicle has moved for {lasted}"))
-                }
-                .into()
-            }
-            _ => Verdict::Pass,
-        }
+    follows: &[&freshness::STALE_ENTITIES],
+    checks: &[Check::Snapshot(Scope::Positions, |scene| match POSITIONS_FROZEN.over_lost_runs(scene) {
+        // After a restart, vehicles that are still frozen have not yet been seen to stand for long.
+        Verdict::Pass if scene.losses.is_some_and(|losses| losses.tally.moving == 0) => Verdict::Idle,
+        verdict => verdict,
     })],
     ..ERROR
 };

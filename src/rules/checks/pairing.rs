@@ -3,9 +3,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::positions::is_on_rails;
+use super::positions::{is_on_rails, point};
 use super::*;
 use crate::model::fingerprint;
+use crate::model::geo::Point;
 use crate::realtime::posix_stamp;
 use crate::resolve::{Run, RunKey};
 use crate::rules::engine::{Outlook, UpdateFacts};
@@ -112,10 +113,26 @@ pub static MISSING_FROM_OTHER_FEED: Rule = Rule {
     ..WARNING
 };
 
+/// The stop that a vehicle is nearest to, if that is clearly further along than `sequence`.
+fn sequence_beyond(run: &Run, sequence: u32, vehicle: Point) -> Option<u32> {
+    const CLEARLY_METRES: f64 = 1000.0;
+    let timetable = run.timetable()?;
+    let (reached, beyond) = timetable.calls.split_at(timetable.position_of(sequence)? + 1);
+    let away =
+        |call: &crate::schedule::Call| Some(run.schedule.stop(call.stop?).position?.metres_to(vehicle));
+    let mut nearest_reached = f64::INFINITY;
+    for call in reached.iter().rev() {
+        nearest_reached = nearest_reached.min(away(call).filter(|metres| *metres > CLEARLY_METRES)?);
+    }
+    let (nearest, call) =
+        beyond.iter().filter_map(|call| Some((away(call)?, call))).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    (nearest * 3.0 < nearest_reached).then_some(call.sequence)
+}
+
 pub static PREDICTION_CONTRADICTS_POSITION: Rule = Rule {
     name: "prediction-contradicts-position",
     fault: "the vehicle has passed a stop that it is predicted to reach later",
-    about: "By its current_stop_sequence the vehicle is beyond a stop that the trip update puts 5 minutes or more \
+    about: "By its current_stop_sequence, or else its coordinates, the vehicle is beyond a stop that the trip update puts 5 minutes or more \
             ahead. Riders wait for a vehicle that has gone.",
     fix: "Compute predictions from the latest position.",
     needs: &[Need::Timetable, Need::Fresh],
@@ -125,12 +142,18 @@ pub static PREDICTION_CONTRADICTS_POSITION: Rule = Rule {
                 mid_run(scene).filter_map(|(mention, run)| Some((mention, run, mention.position?)));
             PREDICTION_CONTRADICTS_POSITION.over("vehicles", vehicles, |(mention, run, position)| {
                 let facts = update_for(scene, &run.key).filter(|_| !run.keeps_headway())?;
-                let (outlook, at) = (facts.outlook?, position.current_stop_sequence?);
+                let outlook = facts.outlook?;
                 let lead =
                     outlook.time - posix_stamp(position.timestamp).unwrap_or(0).max(scene.now().unix());
                 let is_same_vehicle =
                     facts.vehicle.zip(mention.vehicle_id()).is_none_or(|(a, b)| a == fingerprint(b));
-                (is_same_vehicle && at > outlook.sequence && lead >= Outlook::MARGIN).then(|| {
+                if !is_same_vehicle || lead < Outlook::MARGIN {
+                    return None;
+                }
+                let at = position
+                    .current_stop_sequence
+                    .or_else(|| sequence_beyond(run, outlook.sequence, point(position)?))?;
+                (at > outlook.sequence).then(|| {
                     format!(
                         "{}: at stop_sequence {at}, but due at {} in {}",
                         mention.label(),

@@ -38,6 +38,7 @@ pub static BAD_COORDINATES: Rule = Rule {
     about: "Latitude or longitude is absent, out of range or not a number, or both are 0. Apps cannot draw the vehicle.",
     fix: "Send WGS-84 degrees, and leave position out when there is no fix.",
     differs: Some("(0, 0) is reported here, rather than as outside the service area."),
+    explains: &[Loss::BadCoordinates],
     checks: &[Check::Position(|_, _, vehicle| {
         let position = vehicle.position.as_ref().filter(|position| position.point().is_none())?;
         Some(
@@ -92,6 +93,8 @@ pub static OUTSIDE_SERVICE_AREA: Rule = Rule {
     about: "A vehicle on a trip is more than 1,609 m outside the box around all stops and shapes.",
     fix: "Check for swapped or mis-signed coordinates.",
     differs: Some("Vehicles with no trip, which may be at a distant depot, are exempt."),
+    explains: &[Loss::FarAway],
+    rests_on_schedule: Dependence::Wholly,
     needs: &[Need::Stops],
     checks: &[Check::Position(|scene, trip, vehicle| {
         metres_outside(scene, point(vehicle).filter(|_| trip.has_descriptor())?)

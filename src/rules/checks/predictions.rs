@@ -171,7 +171,7 @@ pub static NO_FUTURE_PREDICTION: Rule = Rule {
     about: "The update stops short of the trip's last stop, and its latest time is over 2 minutes ago. Riders down the line get nothing fresh.",
     fix: "Predict at least the next stop.",
     needs: &[Need::Timetable, Need::Clock, Need::Fresh],
-    follows: &["stale-entities"],
+    follows: &[&freshness::STALE_ENTITIES],
     checks: &[Check::Update(|scene, trip| {
         let last =
             trip.visits.last().filter(|_| trip.run().is_some_and(|run| run.is_mid_run(scene.now())))?;

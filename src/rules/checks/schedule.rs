@@ -22,7 +22,6 @@ pub struct ScheduleScene<'a> {
     /// How many of today's trip ids that version lacks, and how many there are.
     pub ids_lost: Option<(usize, usize)>,
     pub published_covers_today: bool,
-    pub network_down: bool,
     pub clock_in_doubt: bool,
     pub one_off: bool,
     pub secrets: &'a Redactor,
@@ -74,11 +73,12 @@ pub static SCHEDULE_UNAVAILABLE: Rule = Rule {
     about: "Critical when there is no usable copy, or after a day of failed downloads; until then a warning, and the \
             last good copy stays in use. Blame falls as it does for a realtime feed.",
     fix: "Publish a GTFS zip at a permanent address that needs no browser.",
+    spares_realtime: true,
     checks: &[Check::Schedule(|scene| {
         let Some((failure, since)) = scene.failure.filter(|(it, _)| it.kind != FailureKind::Withheld) else {
             return of_loaded(scene, |_| None);
         };
-        let mut finding = super::fetching::failed_fetch(&SCHEDULE_UNAVAILABLE, failure, scene.network_down);
+        let mut finding = super::fetching::failed_fetch(&SCHEDULE_UNAVAILABLE, failure);
         let failing_for = scene.now.since(since);
         let has_copy = !matches!(scene.state, ScheduleState::Missing);
         if has_copy {
@@ -101,12 +101,16 @@ pub static SCHEDULE_EXPIRED: Rule = Rule {
     about: "The calendar ended before today, and no stored version covers today. Apps show no trips at all. Ids are \
             still counted, but this is the root cause. A feed_end_date that lies ahead means a break in service instead.",
     fix: "Publish the current schedule.",
-    follows: &["schedule-without-service"],
+    rests_on_schedule: Dependence::Wholly,
+    follows: &[&SCHEDULE_WITHOUT_SERVICE],
     checks: &[Check::Schedule(|scene| {
         of_dates(scene, |schedule, today, (_, last)| {
             let finding = || SCHEDULE_EXPIRED.finding(format!("the schedule's last day was {last}"));
-            (today > last && !schedule.covers(scene.now))
-                .then(|| Finding { examples: vec![last.to_string()], ..finding() })
+            (today > last && !schedule.covers(scene.now)).then(|| Finding {
+                examples: vec![last.to_string()],
+                date: Some(last),
+                ..finding()
+            })
         })
     })],
     ..CRITICAL
@@ -117,12 +121,16 @@ pub static SCHEDULE_NOT_STARTED: Rule = Rule {
     fault: "the schedule only starts later",
     about: "The calendar begins after today, and no stored version covers today. Apps show no trips until then.",
     fix: "Publish one dataset that holds both the current and the coming service.",
-    follows: &["schedule-without-service"],
+    rests_on_schedule: Dependence::Wholly,
+    follows: &[&SCHEDULE_WITHOUT_SERVICE],
     checks: &[Check::Schedule(|scene| {
         of_dates(scene, |schedule, today, (first, _)| {
             let finding = || SCHEDULE_NOT_STARTED.finding(format!("the schedule's first day is {first}"));
-            (today < first && !schedule.covers(scene.now))
-                .then(|| Finding { examples: vec![first.to_string()], ..finding() })
+            (today < first && !schedule.covers(scene.now)).then(|| Finding {
+                examples: vec![first.to_string()],
+                date: Some(first),
+                ..finding()
+            })
         })
     })],
     ..CRITICAL
@@ -134,6 +142,7 @@ pub static SCHEDULE_WITHOUT_SERVICE: Rule = Rule {
     about: "A calendar file is there, but no trip runs on any day; or calendar.txt has no rows, most trips have no day, \
             and nothing runs in the coming week. A failed export leaves it so. Apps show no trips at all.",
     fix: "Export the schedule again, with its calendar.",
+    rests_on_schedule: Dependence::Wholly,
     checks: &[Check::Schedule(|scene| {
         of_loaded(scene, |schedule| {
             let [weekly, dated] = [Table::Calendar, Table::CalendarDates].map(|table| schedule.table(table));
@@ -158,14 +167,16 @@ pub static SCHEDULE_EXPIRING: Rule = Rule {
     fault: "the schedule is about to run out",
     about: "No stored version reaches 7 days ahead. Apps need some days to take in a new schedule.",
     fix: "Publish the next schedule now.",
-    follows: &["schedule-expired", "schedule-not-started"],
+    follows: &[&SCHEDULE_EXPIRED, &SCHEDULE_NOT_STARTED],
     checks: &[Check::Schedule(|scene| {
         of_dates(scene, |_, today, (_, own_last)| {
             let last = scene.last_day.unwrap_or(own_last);
             let finding = || SCHEDULE_EXPIRING.finding(format!("the schedule's last day is {last}"));
-            (today..add_days(today, 7))
-                .contains(&last)
-                .then(|| Finding { examples: vec![last.to_string()], ..finding() })
+            (today..add_days(today, 7)).contains(&last).then(|| Finding {
+                examples: vec![last.to_string()],
+                date: Some(last),
+                ..finding()
+            })
         })
     })],
     ..WARNING
@@ -177,7 +188,7 @@ pub static SCHEDULE_NOT_CURRENT: Rule = Rule {
     about: "The file has been replaced by one that starts later, or has ended. We go on with our older copy, but an app that \
             downloads it now shows no service.",
     fix: "Publish one dataset that holds both the current and the coming service.",
-    follows: &["schedule-expired", "schedule-not-started"],
+    follows: &[&SCHEDULE_EXPIRED, &SCHEDULE_NOT_STARTED],
     checks: &[Check::Schedule(|scene| {
         of_loaded(scene, |_| {
             let when = scene.upcoming.map_or("has ended".to_owned(), |date| format!("only starts on {date}"));
@@ -211,7 +222,7 @@ pub static SCHEDULE_INCOMPLETE: Rule = Rule {
     about: "A required file is missing or empty, or most trips have no stop times. Trip ids are still matched; the \
             rules that need the rest are skipped.",
     fix: "Export the whole dataset.",
-    follows: &["schedule-without-service"],
+    follows: &[&SCHEDULE_WITHOUT_SERVICE],
     checks: &[Check::Schedule(|scene| {
         of_loaded(scene, |schedule| {
             // A file that is there but unreadable is the next rule's business.

@@ -114,6 +114,8 @@ pub static UNKNOWN_SEQUENCE: Rule = Rule {
     differs: Some(
         "Goes on to check the trip's later updates. NEW, REPLACEMENT and modified trips are exempt.",
     ),
+    explains: &[Loss::UnknownSequence],
+    rests_on_schedule: Dependence::Wholly,
     needs: &[Need::StopTimes],
     checks: &[each_stop!(|trip, visit| {
         visit.call.is_none() && visit.update.stop_sequence.is_some() && trip.timetable.is_some()
@@ -147,6 +149,8 @@ pub static STOP_NOT_ON_TRIP: Rule = Rule {
     fault: "an extra stop, which the trip does not call at",
     about: "The stop exists, but is not in this trip's stop times. Apps discard the prediction.",
     fix: "For a changed route, use a REPLACEMENT trip or trip modifications.",
+    explains: &[Loss::StopOffTrip],
+    rests_on_schedule: Dependence::Wholly,
     needs: &[Need::StopTimes],
     checks: &[each_stop!(|trip, visit| {
         visit.stop == StopMatch::Other && visit.update.stop_sequence.is_none() && trip.timetable.is_some()

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::walk::Walk;
 use super::{Scene, Setting, Verdicts};
+use crate::measure::Coverage;
 use crate::model::text::lossy;
-use crate::model::{Blame, Feed, FeedKind, Finding, Redactor, Severity, Skipped, Status};
-use crate::resolve::{Coverage, Resolution};
+use crate::model::{Blame, Feed, FeedKind, Finding, Redactor, RuleId, Served, Severity, Skipped, Status};
+use crate::resolve::Resolution;
 use crate::rules::{Rule, ScheduleScene, Verdict};
 
 /// Where the bars of the delay histogram meet, in seconds late.
@@ -21,14 +22,15 @@ pub struct Judgement {
     /// Worst first; among critical ones, the root cause first.
     pub findings: Vec<Finding>,
     pub skipped: Vec<Skipped>,
-    /// The rules that were put to the test and stayed under half their threshold.
-    pub clear: Vec<&'static str>,
+    /// The rules that were put to the test, and over which an incident can close.
+    pub clear: Vec<RuleId>,
     /// Whether there was anything to judge.
     pub conclusive: bool,
     pub has_snapshot: bool,
     pub age_seconds: Option<i64>,
     pub trips: Option<TripCounts>,
     pub coverage: Option<Coverage>,
+    pub served: Option<Served>,
     /// Unknown without a timetable.
     pub in_service: Option<bool>,
     pub minimum: usize,
@@ -63,19 +65,29 @@ impl Judgement {
         self.findings.iter().find(|finding| finding.is_critical() && finding.blame == blame)
     }
 
+    pub fn found(&self, rule: &Rule) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.rule == rule.id())
+    }
+
     pub fn has_critical(&self) -> bool {
         self.findings.iter().any(Finding::is_critical)
     }
 
-    pub(super) fn of_poll(setting: &Setting, verdicts: Verdicts) -> Self {
+    pub(super) fn of_poll(setting: &Setting, verdicts: Verdicts, root_cause: Option<&Rule>) -> Self {
         Self {
+            served: setting.losses.map(|losses| losses.tally.served()),
             in_service: setting.service.map(|service| service.in_service),
             minimum: setting.minimum(),
-            ..Self::from_verdicts(setting.feed, setting.secrets, verdicts)
+            ..Self::from_verdicts(setting.feed, setting.secrets, verdicts, root_cause)
         }
     }
 
-    pub(super) fn of_snapshot(scene: &Scene, verdicts: Verdicts, walk: &Walk) -> Self {
+    pub(super) fn of_snapshot(
+        scene: &Scene,
+        verdicts: Verdicts,
+        root_cause: Option<&Rule>,
+        walk: &Walk,
+    ) -> Self {
         let entities = scene.entities_of_kind();
         let partial_by_design = scene.is_partial_by_design();
         let may_be_empty = scene.feed.kind == FeedKind::Alerts || partial_by_design;
@@ -86,7 +98,7 @@ impl Judgement {
         Self {
             conclusive: says_something || (may_be_empty && scene.snapshot.header.is_some()),
             has_snapshot: true,
-            age_seconds: scene.age.map(|(age, _)| age.max(0)),
+            age_seconds: scene.observation.age.map(|age| age.seconds.max(0)),
             trips: TripCounts::of(scene),
             coverage: scene.coverage.clone(),
             entities,
@@ -94,7 +106,7 @@ impl Judgement {
             audited: walk.audited,
             audited_all: walk.audited == scene.mentions.len(),
             delays: walk.delays,
-            ..Self::of_poll(scene, verdicts)
+            ..Self::of_poll(scene, verdicts, root_cause)
         }
     }
 
@@ -102,22 +114,30 @@ impl Judgement {
         Self {
             conclusive: scene.state.in_force().is_some(),
             audited_all: true,
-            ..Self::from_verdicts(scene.feed, scene.secrets, verdicts)
+            ..Self::from_verdicts(scene.feed, scene.secrets, verdicts, None)
         }
     }
 
-    fn from_verdicts(feed: &Feed, secrets: &Redactor, verdicts: Verdicts) -> Self {
+    fn from_verdicts(feed: &Feed, secrets: &Redactor, verdicts: Verdicts, root_cause: Option<&Rule>) -> Self {
         let mut judgement = Self::default();
         let mut failed = Vec::new();
         for (rule, verdict) in verdicts {
-            let chosen = feed.settings.rules.get(rule.name).map(|setting| setting.severity());
-            if matches!(verdict, Verdict::Pass) || (matches!(verdict, Verdict::Faint(_)) && chosen.is_none())
-            {
-                judgement.clear.push(rule.name);
+            let chosen = feed.settings.rules.get(&rule.id()).map(|setting| setting.severity());
+            let is_clear = match &verdict {
+                Verdict::Pass => true,
+                Verdict::Faint(_) => chosen.is_none(),
+                // Only harm made it critical, and there is none now.
+                Verdict::Fail(finding) => {
+                    chosen.is_none() && rule.severity < Severity::Critical && !finding.is_critical()
+                }
+                Verdict::Idle | Verdict::Skipped(_) => false,
+            };
+            if is_clear {
+                judgement.clear.push(rule.id());
             }
             match verdict {
                 Verdict::Pass | Verdict::Idle => {}
-                Verdict::Skipped(reason) => judgement.skipped.push(Skipped { rule: rule.name, reason }),
+                Verdict::Skipped(reason) => judgement.skipped.push(Skipped { rule: rule.id(), reason }),
                 Verdict::Fail(mut finding) | Verdict::Faint(mut finding) => {
                     if let Some(severity) = chosen.unwrap_or(Some(finding.severity)) {
                         finding.severity = severity;
@@ -127,10 +147,13 @@ impl Judgement {
             }
         }
         let critical: Vec<_> =
-            failed.iter().filter(|(_, it)| it.is_critical()).map(|(rule, _)| rule.name).collect();
-        failed.retain(|(rule, _)| !rule.follows.iter().any(|cause| critical.contains(cause)));
+            failed.iter().filter(|(_, it)| it.is_critical()).map(|(rule, _)| *rule).collect();
+        let is_root = |rule: &Rule| root_cause == Some(rule);
+        failed
+            .retain(|(rule, _)| is_root(rule) || !rule.follows.iter().any(|cause| critical.contains(cause)));
         failed.sort_by_cached_key(|(rule, finding)| {
-            let depth = finding.is_critical().then(|| Rule::all().position(|other| other.name == rule.name));
+            let depth =
+                finding.is_critical().then(|| (!is_root(rule), Rule::all().position(|other| other == *rule)));
             (Reverse(finding.severity), depth, Reverse(finding.count), rule.name)
         });
         judgement.findings = failed.into_iter().map(|(_, finding)| finding).collect();

@@ -1,7 +1,7 @@
 //! Running the rules over one poll.
 
 mod audit;
-mod habits;
+mod harm;
 mod judgement;
 mod past;
 mod peers;
@@ -10,12 +10,10 @@ mod walk;
 
 pub(super) use audit::StopMatch;
 pub use audit::{Audit, Visit};
-pub use habits::Habits;
 pub use judgement::{DELAY_BOUNDS, Judgement, TripCounts};
 pub use past::Past;
 pub use peers::Peers;
 pub(super) use peers::{Outlook, UpdateFacts};
-pub(super) use scene::AgeBasis;
 pub use scene::{Scene, Setting};
 
 use super::{Check, Rule, ScheduleScene, Verdict};
@@ -36,27 +34,24 @@ pub fn judge(
             _ => None,
         })
     };
-    let (Ok(body), Some(Ok(snapshot))) = (&setting.poll.outcome, &setting.snapshot) else {
-        return Judgement::of_poll(setting, of_poll());
-    };
-    let mentions = setting.resolver.mentions(snapshot, setting.now());
-    let scene = Scene::new(setting, snapshot, body, &mentions, past, peers);
+    let Some(observation) = setting.observation else { return Judgement::of_poll(setting, of_poll(), None) };
+    let scene = Scene::new(setting, observation, past, peers);
     let pass = |sample: Option<usize>| {
-        let chosen = past.choose(&mentions, sample);
+        let chosen = past.choose(scene.mentions, sample);
         let mut walk = walk::Walk::over(&scene, &chosen);
         let mut all = of_poll();
         all.append(&mut walk.verdicts);
-        (Judgement::of_snapshot(&scene, all, &walk), walk)
+        let root_cause = harm::raise_root_cause(&scene, &mut all);
+        (Judgement::of_snapshot(&scene, all, root_cause, &walk), walk)
     };
     let (mut judgement, mut walk) = pass(setting.sample);
     if !judgement.audited_all && audit_all(&judgement) {
         (judgement, walk) = pass(None);
     }
-    let news =
-        (setting.feed.kind != FeedKind::VehiclePositions).then(|| peers::News::from(&scene, &walk.outlooks));
     let recollection = past::Recollection::from(&scene, walk.sightings);
-    past.remember(recollection, &mentions, setting.sample);
-    if let Some(news) = news {
+    let news = scene.own_news.with_outlooks(&walk.outlooks);
+    past.remember(recollection, &observation.mentions, setting.sample);
+    if setting.feed.kind != FeedKind::VehiclePositions {
         peers.record(setting.feed, news);
     }
     judgement

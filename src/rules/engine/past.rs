@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{Audit, Scene};
 use crate::diagnose::Conclusion;
 use crate::model::geo::Point;
-use crate::model::{Time, fingerprint};
+use crate::model::{Lasting, Time, fingerprint};
 use crate::realtime::posix_stamp;
 use crate::resolve::{Mention, RunKey};
 
@@ -22,24 +22,12 @@ pub struct Past {
     polls_of_sample: u8,
 }
 
-/// A value, and since when it has been the same.
-#[derive(Clone, Copy)]
-pub(in crate::rules) struct Lasting<T> {
-    pub value: T,
-    pub since: Time,
-}
-
-impl<T: PartialEq> Lasting<T> {
-    fn after(earlier: Option<Self>, value: T, now: Time) -> Self {
-        earlier.filter(|earlier| earlier.value == value).unwrap_or(Self { value, since: now })
-    }
-}
-
 pub(in crate::rules) struct Recollection {
     pub header_time: Lasting<Option<i64>>,
-    pub content: Lasting<u64>,
-    pub positions: Lasting<u64>,
+    header_advanced_at: Option<Time>,
+    pub content: u64,
     sightings: HashMap<u64, Sighting>,
+    /// With the fingerprint of the ids that it is about.
     conclusion: Option<(Lasting<u64>, Conclusion)>,
 }
 
@@ -81,24 +69,13 @@ impl Sighting {
 impl Recollection {
     pub(super) fn from(scene: &Scene, sightings: HashMap<u64, Sighting>) -> Self {
         let (last, now) = (scene.past.last.as_ref(), scene.now());
-        let kept = last.and_then(|last| last.conclusion.clone());
-        let made =
-            scene.conclusion.take().map(|(ids, conclusion)| (Lasting { value: ids, since: now }, conclusion));
         Self {
             header_time: Lasting::after(last.map(|it| it.header_time), scene.header_time, now),
-            content: Lasting::after(last.map(|it| it.content), scene.content, now),
-            positions: Lasting::after(last.map(|it| it.positions), scene.positions(), now),
+            header_advanced_at: scene.past.header_advanced_at(scene.header_time, now),
+            content: scene.observation.content.fingerprint.value,
             sightings,
-            conclusion: made.or(kept),
+            conclusion: scene.diagnosed.zip(scene.conclusion.clone()),
         }
-    }
-}
-
-impl Scene<'_> {
-    /// A fingerprint of where the vehicles are, in whatever order they are listed.
-    pub(in crate::rules) fn positions(&self) -> u64 {
-        let points = self.mentions.iter().filter_map(|it| it.position?.position.as_ref()?.point());
-        points.map(|point| fingerprint((point.lat.to_bits(), point.lon.to_bits()))).fold(0, u64::wrapping_add)
     }
 }
 
@@ -127,9 +104,10 @@ impl Past {
         self.last.as_ref()
     }
 
-    /// When the content last changed. Unknown on a first poll.
-    pub(super) fn unchanged_since(&self, content: u64, now: Time) -> Option<Time> {
-        Some(Lasting::after(Some(self.last.as_ref()?.content), content, now).since)
+    /// When the header's time was last seen to move forwards.
+    pub(in crate::rules) fn header_advanced_at(&self, header_time: Option<i64>, now: Time) -> Option<Time> {
+        let last = self.last.as_ref()?;
+        if header_time? > last.header_time.value? { Some(now) } else { last.header_advanced_at }
     }
 
     pub(in crate::rules) fn sighting(&self, audit: &Audit) -> Option<&Sighting> {
@@ -137,14 +115,14 @@ impl Past {
     }
 
     /// The latest diagnosis, if it is about these very ids or is younger than `good_for`.
-    pub(in crate::rules) fn conclusion(
+    pub(super) fn conclusion(
         &self,
         ids: u64,
         now: Time,
         good_for: Duration,
-    ) -> Option<&Conclusion> {
-        let (about, conclusion) = self.last.as_ref()?.conclusion.as_ref()?;
-        (about.value == ids || now.since(about.since) < good_for).then_some(conclusion)
+    ) -> Option<&(Lasting<u64>, Conclusion)> {
+        let kept = self.last.as_ref()?.conclusion.as_ref();
+        kept.filter(|(about, _)| about.value == ids || now.since(about.since) < good_for)
     }
 
     fn turn(&self, mention: &Mention) -> u64 {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Audit, Scene};
+use super::Audit;
 use crate::model::{Feed, FeedId, FeedKind, Time, fingerprint};
 use crate::realtime::wire::filled;
 use crate::realtime::{DETOUR, NO_SERVICE, Relationship};
-use crate::resolve::{Run, RunKey};
+use crate::resolve::{Observation, Run, RunKey};
 
 /// Trip updates older than this say nothing about where vehicles are now.
 const UPDATES_GOOD_FOR: Duration = Duration::from_secs(150);
@@ -70,16 +70,13 @@ fn marks(run: &Run) -> [u64; 2] {
 }
 
 impl News {
-    pub(super) fn from(scene: &Scene, outlooks: &HashMap<RunKey, Outlook>) -> Self {
-        let now = scene.now();
-        let age = Duration::from_secs(scene.age.map_or(0, |(age, _)| age.max(0).unsigned_abs()));
-        let mut news = Self {
-            as_of: now - age,
-            from_alerts_feed: scene.feed.kind == FeedKind::Alerts,
-            ..Self::default()
-        };
-        news.updates.reserve(scene.mentions.len());
-        for (mention, update) in scene.mentions.iter().filter_map(|it| Some((it, it.update?))) {
+    pub(super) fn of(observation: &Observation, kind: FeedKind) -> Self {
+        let now = observation.at;
+        let age = Duration::from_secs(observation.age.map_or(0, |age| age.seconds.max(0).unsigned_abs()));
+        let mut news =
+            Self { as_of: now - age, from_alerts_feed: kind == FeedKind::Alerts, ..Self::default() };
+        news.updates.reserve(observation.entities_of(FeedKind::TripUpdates));
+        for (mention, update) in observation.mentions.iter().filter_map(|it| Some((it, it.update?))) {
             let properties = update.trip_properties.as_deref();
             let is_replaced = mention.relationship == Relationship::Replacement;
             if is_replaced
@@ -91,12 +88,12 @@ impl News {
             news.replaced.extend(mention.trip_id().filter(|_| is_replaced).map(fingerprint));
             news.duplicates.extend(properties.and_then(|it| filled(&it.trip_id)).map(fingerprint));
             if let Some(run) = mention.run().filter(|_| !mention.relationship.is_cancelled()) {
-                let (vehicle, outlook) =
-                    (mention.vehicle_id().map(fingerprint), outlooks.get(&run.key).copied());
-                news.updates.insert(run.key, UpdateFacts { vehicle, mid_run: run.is_mid_run(now), outlook });
+                let vehicle = mention.vehicle_id().map(fingerprint);
+                news.updates
+                    .insert(run.key, UpdateFacts { vehicle, mid_run: run.is_mid_run(now), outlook: None });
             }
         }
-        for entity in scene.entities() {
+        for entity in observation.entities() {
             news.stops.extend(entity.stop.as_ref().and_then(|stop| filled(&stop.stop_id)).map(fingerprint));
             let selections = entity.trip_modifications.iter().flat_map(|it| &it.selected_trips);
             news.detoured.extend(selections.flat_map(|it| &it.trip_ids).map(|id| trip_mark(id)));
@@ -115,6 +112,13 @@ impl News {
             }
         }
         news
+    }
+
+    pub(super) fn with_outlooks(mut self, outlooks: &HashMap<RunKey, Outlook>) -> Self {
+        for (run, outlook) in outlooks {
+            self.updates.entry(*run).and_modify(|facts| facts.outlook = Some(*outlook));
+        }
+        self
     }
 
     pub fn has_recent_updates(&self, now: Time) -> bool {
@@ -140,7 +144,7 @@ impl Peers {
         self.0.iter().filter(|(id, _)| *id != feed.id).map(|(_, news)| news)
     }
 
-    pub(super) fn define_stop(&self, id: &[u8]) -> bool {
+    pub fn define_stop(&self, id: &[u8]) -> bool {
         self.0.iter().any(|(_, news)| news.stops.contains(&fingerprint(id)))
     }
 

@@ -1,17 +1,18 @@
 //! Everything that a rule may look at.
 
-use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashSet;
 
 use super::peers::News;
-use super::{Habits, Past, Peers};
-use crate::diagnose::{Conclusion, OtherVersion};
-use crate::model::{Feed, FeedKind, Poll, Redactor, Settings, Time, fingerprint};
-use crate::realtime::wire::{FeedEntity, filled};
-use crate::realtime::{Snapshot, Undecodable, posix_stamp};
-use crate::resolve::{Coverage, Mention, Resolver, Service};
+use super::{Past, Peers};
+use crate::diagnose::{Case, Conclusion, OtherVersion, diagnose};
+use crate::measure::{Coverage, Losses, Service};
+use crate::model::{Feed, FeedKind, Lasting, Poll, Redactor, Settings, Time, fingerprint, share};
+use crate::realtime::wire::FeedEntity;
+use crate::realtime::{Snapshot, Undecodable};
+use crate::resolve::{Mention, Observation, Resolution, Resolver};
 use crate::rules::Need;
 use crate::schedule::{Schedule, Table};
 
@@ -20,7 +21,9 @@ pub struct Setting<'a> {
     pub feed: &'a Feed,
     pub poll: &'a Poll,
     /// Absent when the fetch failed.
-    pub snapshot: Option<Result<Snapshot, Undecodable>>,
+    pub decoded: Option<&'a Result<Snapshot, Undecodable>>,
+    /// Absent also when it did not decode.
+    pub observation: Option<&'a Observation<'a>>,
     pub resolver: &'a Resolver,
     /// Why there is no schedule to judge against, if there is none.
     pub schedule_gap: Option<&'static str>,
@@ -29,11 +32,10 @@ pub struct Setting<'a> {
     pub versions: &'a [OtherVersion<'a>],
     /// Absent without a timetable.
     pub service: Option<Service>,
-    pub habits: &'a Habits,
-    /// Whether the agency has other feeds of this kind, among which its routes are split.
-    pub has_siblings: bool,
-    /// Many hosts began to fail when this one did.
-    pub network_down: bool,
+    /// Absent also for alerts, and for a feed that does not set out to list every running trip.
+    pub losses: Option<&'a Losses>,
+    /// Whether the feed has been stale since a time when the agency was in service.
+    pub was_stale_in_service: bool,
     /// How far other clocks are ahead of ours, when ours seems to be the wrong one.
     pub clock_error: Option<i64>,
     /// A single check, with no history and no next poll.
@@ -65,33 +67,22 @@ impl Setting<'_> {
     }
 }
 
-/// What the age of a snapshot was measured from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum AgeBasis {
-    Header,
-    NewestEntity,
-    LastChange,
-}
-
 /// A snapshot in its setting.
 pub struct Scene<'a> {
     setting: &'a Setting<'a>,
+    pub observation: &'a Observation<'a>,
     pub snapshot: &'a Snapshot,
     pub mentions: &'a [Mention<'a>],
+    pub header_time: Option<i64>,
     pub past: &'a Past,
     pub peers: &'a Peers,
-    pub header_time: Option<i64>,
-    /// In seconds; negative when the feed's clock is ahead.
-    pub age: Option<(i64, AgeBasis)>,
     pub coverage: Option<Coverage>,
-    pub content: u64,
-    /// The audited trips that have times, and those whose times are all long past.
-    pub(in crate::rules) timed_trips: std::cell::Cell<(usize, usize)>,
-    /// The diagnosis made for this snapshot, with the fingerprint of the ids that it is about.
-    pub(in crate::rules) conclusion: RefCell<Option<(u64, Conclusion)>>,
-    checked_ids: OnceCell<usize>,
-    own_news: OnceCell<News>,
-    defined: OnceCell<[HashSet<&'a [u8]>; 2]>,
+    /// One mention for each id that the schedule lacks, and why it does.
+    pub(in crate::rules) unknown_trips: Vec<&'a Mention<'a>>,
+    pub(in crate::rules) conclusion: Option<Conclusion>,
+    /// The fingerprint of the ids that the conclusion was drawn from, and when that was.
+    pub(super) diagnosed: Option<Lasting<u64>>,
+    pub(super) own_news: News,
 }
 
 impl<'a> std::ops::Deref for Scene<'a> {
@@ -104,47 +95,75 @@ impl<'a> std::ops::Deref for Scene<'a> {
 impl<'a> Scene<'a> {
     pub(super) fn new(
         setting: &'a Setting<'a>,
-        snapshot: &'a Snapshot,
-        body: &[u8],
-        mentions: &'a [Mention<'a>],
+        observation: &'a Observation<'a>,
         past: &'a Past,
         peers: &'a Peers,
     ) -> Self {
-        let now = setting.now().unix();
-        let content = fingerprint(body);
-        let header_time = snapshot.header.as_ref().and_then(|header| posix_stamp(header.timestamp));
-        // Some feeds stamp vehicles that have yet to start with their coming departure.
-        let entity_times = mentions.iter().filter_map(|mention| posix_stamp(mention.timestamp()));
-        let newest = || entity_times.filter(|time| *time <= now + 60).max();
-        let dated = (header_time.map(|time| (time, AgeBasis::Header)))
-            .or_else(|| Some((newest()?, AgeBasis::NewestEntity)))
-            .or_else(|| Some((past.unchanged_since(content, setting.now())?.unix(), AgeBasis::LastChange)));
+        let mentions = &observation.mentions;
         let mut scene = Self {
             setting,
-            snapshot,
+            observation,
+            snapshot: observation.snapshot,
             mentions,
+            header_time: observation.header_time,
             past,
             peers,
-            header_time,
-            age: dated.map(|(time, basis)| (now - time, basis)),
-            coverage: None,
-            content,
-            timed_trips: Default::default(),
-            conclusion: RefCell::default(),
-            checked_ids: OnceCell::new(),
-            own_news: OnceCell::new(),
-            defined: OnceCell::new(),
+            coverage: setting.losses.map(|_| Coverage::measure(setting.schedules(), mentions, setting.now())),
+            unknown_trips: Vec::new(),
+            conclusion: None,
+            diagnosed: None,
+            own_news: News::of(observation, setting.feed.kind),
         };
-        if setting.feed.kind.carries_trips() && setting.service.is_some() && !scene.is_partial_by_design() {
-            scene.coverage = Some(Coverage::measure(setting.schedules(), mentions, setting.now()));
+        scene.unknown_trips = scene.distinct(|mention| matches!(mention.resolution, Resolution::UnknownId));
+        if !scene.unknown_trips.is_empty() && scene.schedule_gap.is_none() {
+            scene.diagnose();
         }
         scene
     }
 
+    /// Diagnosing reads the whole schedule, so a fault that riders hardly feel keeps its diagnosis for a while.
+    fn diagnose(&mut self) {
+        let (unknown, now) = (&self.unknown_trips, self.now());
+        let ids = fingerprint(unknown.iter().map(|mention| mention.trip_id()).collect::<Vec<_>>());
+        let costly = unknown.iter().filter(|mention| !mention.relationship.is_cancelled()).count();
+        let is_serious = costly >= self.minimum()
+            && share(costly, self.checked_ids()) >= Some(self.settings().trip_threshold / 2.0);
+        let good_for = if is_serious { Duration::ZERO } else { Duration::from_mins(10) };
+        let (about, mut conclusion) =
+            self.past.conclusion(ids, now, good_for).cloned().unwrap_or_else(|| {
+                let case = Case {
+                    unknown,
+                    mentions: self.mentions,
+                    resolver: self.resolver,
+                    versions: self.versions,
+                    now,
+                };
+                (Lasting { value: ids, since: now }, diagnose(&case))
+            });
+        conclusion.diagnosis.explains = conclusion.diagnosis.explains.min(unknown.len());
+        self.diagnosed = Some(about);
+        self.conclusion = Some(conclusion);
+    }
+
+    /// One mention for each distinct id among those chosen, sorted by id; one that costs riders, if any does.
+    pub(in crate::rules) fn distinct(&self, chosen: impl Fn(&Mention) -> bool) -> Vec<&'a Mention<'a>> {
+        let mut mentions: Vec<_> =
+            self.mentions.iter().filter(|it| chosen(it) && it.trip_id().is_some()).collect();
+        mentions
+            .sort_by_key(|mention| (mention.trip_id(), !mention.serves_riders(), mention.update.is_none()));
+        mentions.dedup_by_key(|mention| mention.trip_id());
+        mentions
+    }
+
+    pub fn follows_an_allowed_version(&self, mention: &Mention) -> bool {
+        self.versions
+            .iter()
+            .any(|version| version.may_be_followed(self.now()) && version.holds(mention, self.resolver))
+    }
+
     /// Whether leaving out a running trip is normal for this feed.
     pub fn is_partial_by_design(&self) -> bool {
-        self.settings().only_deviations
-            || self.snapshot.header.as_ref().is_some_and(|it| it.is_differential())
+        self.settings().only_deviations || self.observation.is_differential()
     }
 
     pub fn stale_after(&self) -> i64 {
@@ -152,11 +171,11 @@ impl<'a> Scene<'a> {
     }
 
     pub fn is_old(&self) -> bool {
-        self.feed.kind != FeedKind::Alerts && self.age.is_some_and(|(age, _)| age > self.stale_after())
+        self.feed.kind != FeedKind::Alerts && self.observation.is_older_than(self.settings().stale_after)
     }
 
     pub fn entities(&self) -> impl Iterator<Item = &'a FeedEntity> + use<'a> {
-        self.snapshot.entities.iter().map(|entity| &entity.message)
+        self.observation.entities()
     }
 
     /// A set with room for one item from each mention, so that it need not grow.
@@ -171,32 +190,17 @@ impl<'a> Scene<'a> {
 
     /// How many distinct ids must be in trips.txt.
     pub fn checked_ids(&self) -> usize {
-        *self
-            .checked_ids
-            .get_or_init(|| self.set_of(self.mentions.iter().filter_map(Mention::checked_id)).len())
+        self.observation.checked_ids
     }
 
     /// How many entities are of the kind that the feed's key promises.
     pub fn entities_of_kind(&self) -> usize {
-        match self.feed.kind {
-            FeedKind::TripUpdates => self.mentions.iter().filter(|it| it.update.is_some()).count(),
-            FeedKind::VehiclePositions => self.mentions.iter().filter(|it| it.position.is_some()).count(),
-            _ => self.entities().filter(|entity| entity.alert.is_some()).count(),
-        }
+        self.observation.entities_of(self.feed.kind)
     }
 
     /// What this snapshot, and recent ones from the agency's other feeds, say that positions must agree with.
     pub(in crate::rules) fn news(&self) -> impl Iterator<Item = &News> {
-        let own = self.own_news.get_or_init(|| News::from(self, &Default::default()));
-        std::iter::once(own).chain(self.peers.besides(self.feed))
-    }
-
-    fn defined(&self) -> &[HashSet<&'a [u8]>; 2] {
-        self.defined.get_or_init(|| {
-            let stops = self.entities().filter_map(|entity| filled(&entity.stop.as_ref()?.stop_id));
-            let shapes = self.entities().filter_map(|entity| filled(&entity.shape.as_ref()?.shape_id));
-            [stops.collect(), shapes.collect()]
-        })
+        std::iter::once(&self.own_news).chain(self.peers.besides(self.feed))
     }
 
     pub fn scheduled_stop(&self, id: &[u8]) -> Option<&crate::schedule::Stop> {
@@ -209,11 +213,13 @@ impl<'a> Scene<'a> {
 
     /// Whether the schedule, or a Stop entity in any of the agency's feeds, defines this stop.
     pub fn knows_stop(&self, id: &[u8]) -> bool {
-        self.scheduled_stop(id).is_some() || self.defined()[0].contains(id) || self.peers.define_stop(id)
+        self.scheduled_stop(id).is_some()
+            || self.observation.defined_stops.contains(id)
+            || self.peers.define_stop(id)
     }
 
     pub fn knows_shape(&self, id: &[u8]) -> bool {
-        self.is_scheduled_shape(id) || self.defined()[1].contains(id)
+        self.is_scheduled_shape(id) || self.observation.defined_shapes.contains(id)
     }
 
     pub fn knows_route(&self, id: &[u8]) -> bool {
@@ -247,7 +253,8 @@ impl<'a> Scene<'a> {
             Need::StopTimes => absent(Table::StopTimes, "the schedule has no stop_times.txt"),
             Need::Shapes => absent(Table::Shapes, "the schedule has no shapes.txt"),
             Need::Timetable => {
-                self.schedule_gap.or_else(|| self.schedules().iter().find_map(|it| it.timetable_gap()))
+                let current = || self.schedules().iter().filter(|schedule| schedule.covers(self.now()));
+                self.schedule_gap.or_else(|| current().find_map(|schedule| schedule.timetable_gap()))
             }
             Need::Clock => self.clock_error.map(|_| "our own clock is in doubt"),
             Need::Fresh => self.is_old().then_some("the snapshot is too old to say"),

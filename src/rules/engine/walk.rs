@@ -11,7 +11,7 @@ use crate::model::{Finding, Severity, share};
 use crate::realtime::wire::{FeedEntity, filled};
 use crate::resolve::{Mention, Resolution, RunKey};
 use crate::rules::checks::routes_hit;
-use crate::rules::{Check, EXAMPLES, Fault, Rule, Scope, Verdict};
+use crate::rules::{Check, EXAMPLES, Fault, Rule, Scope, TimedTrips, Verdict};
 
 pub(super) struct Walk {
     pub verdicts: Verdicts,
@@ -19,6 +19,7 @@ pub(super) struct Walk {
     pub delays: [u32; DELAY_BOUNDS.len() + 1],
     pub sightings: HashMap<u64, Sighting>,
     pub outlooks: HashMap<RunKey, Outlook>,
+    timed_trips: TimedTrips,
 }
 
 /// One rule's counts so far.
@@ -69,6 +70,7 @@ impl Walk {
             delays: Default::default(),
             sightings: HashMap::with_capacity(chosen.len()),
             outlooks: HashMap::with_capacity(chosen.len()),
+            timed_trips: TimedTrips::default(),
         };
         let mut counters = walk.prepare(scene);
         counters.iter_mut().for_each(|counter| counter.see_entities(scene));
@@ -77,7 +79,6 @@ impl Walk {
         counters.sort_by_key(|counter| !counter.is_for_trips());
         let for_trips = counters.partition_point(Counter::is_for_trips);
         let (mut spare, mut stops_at_stake) = (Vec::<Visit>::new(), 0);
-        scene.timed_trips.take();
         for &mention in chosen {
             let audit = Audit::of(scene, mention, spare);
             let is_matched = !matches!(
@@ -95,7 +96,7 @@ impl Walk {
 
         counters.sort_by_key(|counter| counter.rule.name);
         for group in counters.chunk_by_mut(|a, b| a.rule.name == b.rule.name) {
-            walk.verdicts.push((group[0].rule, conclude(scene, group, stops_at_stake)));
+            walk.verdicts.push((group[0].rule, conclude(scene, group, stops_at_stake, walk.timed_trips)));
         }
         walk
     }
@@ -108,7 +109,7 @@ impl Walk {
         let applies = |check: &&Check| match check {
             Check::Poll(_) | Check::Schedule(_) => false,
             Check::Snapshot(Scope::Any, _) => true,
-            Check::Snapshot(Scope::Trips, _) => {
+            Check::Snapshot(Scope::Trips, _) | Check::AfterAudit(_) => {
                 scene.feed.kind.carries_trips() || has_updates || has_positions
             }
             Check::Header(_) => scene.snapshot.header.is_some(),
@@ -120,7 +121,7 @@ impl Walk {
         };
         let mut counters = Vec::new();
         for rule in Rule::all().filter(|rule| rule.checks.iter().any(|check| applies(&check))) {
-            let muted = scene.settings().mutes(rule.name).then_some("it is muted");
+            let muted = scene.settings().mutes(&rule.id()).then_some("it is muted");
             match muted.or_else(|| rule.needs.iter().find_map(|need| scene.lacks(*need))) {
                 Some(reason) => self.verdicts.push((rule, Verdict::Skipped(reason))),
                 None => counters.extend(rule.checks.iter().filter(applies).map(|check| Counter {
@@ -136,11 +137,9 @@ impl Walk {
     fn take_notes(&mut self, scene: &Scene, audit: &Audit) {
         let now = scene.now();
         if let Some(horizon) = audit.horizon() {
-            let (timed, past) = scene.timed_trips.get();
-            scene.timed_trips.set((
-                timed + 1,
-                past + usize::from(now.unix().saturating_sub(horizon) > scene.stale_after()),
-            ));
+            self.timed_trips.all += 1;
+            self.timed_trips.finished +=
+                usize::from(now.unix().saturating_sub(horizon) > scene.stale_after());
         }
         if let Some(lateness) = audit.lateness(now) {
             self.delays[DELAY_BOUNDS.partition_point(|bound| *bound <= lateness)] += 1;
@@ -216,10 +215,12 @@ impl<'a> Counter<'a> {
 const HEADER: &str = "header";
 
 /// One verdict from all the checks of a rule.
-fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize) -> Verdict {
+fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize, timed: TimedTrips) -> Verdict {
     let rule = counters[0].rule;
-    if let Check::Snapshot(_, check) = counters[0].check {
-        return check(scene);
+    match counters[0].check {
+        Check::Snapshot(_, check) => return check(scene),
+        Check::AfterAudit(check) => return check(scene, timed),
+        _ => {}
     }
     // A rule that can be critical rests on stop updates; with none at stake, it has not been put to the test.
     let weighs_stops = rule.severity == Severity::Critical;
@@ -250,5 +251,8 @@ fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize) -> V
     let affected = share(total(|it| it.costly), stops_at_stake).unwrap_or(0.0);
     let ids = itertools::Itertools::sorted(ids).collect();
     let finding = Finding { share: affected, routes: routes_hit(scene, &trips), ids, ..finding };
-    Verdict::graded(finding, affected, scene.settings().stop_threshold, true, Severity::Error)
+    let costs_riders =
+        scene.service.is_none_or(|service| service.in_service && trips.len() >= service.minimum);
+    let measure = if costs_riders { affected } else { 0.0 };
+    Verdict::graded(finding, measure, scene.settings().stop_threshold, costs_riders, Severity::Error)
 }

@@ -1,7 +1,7 @@
 //! Fetching, the schedule, freshness and the message.
 
 use feedwatch::model::Poll;
-use feedwatch::watch::Surroundings;
+use feedwatch::watch::HostHealth;
 
 use super::*;
 use crate::support::rig::{FEEDS, config, down};
@@ -73,7 +73,7 @@ fn with_bytes(extra: &[u8]) -> Rig {
 }
 
 cases! {
-    our_clock: { let mut rig = Rig::town(); rig.around = Surroundings { clock_error: Some(3600), ..Default::default() }; rig.updates(all_updates()) }, aged(3600);
+    our_clock: { let mut rig = Rig::town(); rig.health = HostHealth { clock_error: Some(3600), ..Default::default() }; rig.updates(all_updates()) }, aged(3600);
     unreachable: failed(FailureKind::Timeout), failed(FailureKind::Denied);
     access_denied: failed(FailureKind::Denied), Rig::town().got(TripUpdates, Ok("bad key".into()));
     rate_limited: failed(FailureKind::RateLimited), failed(FailureKind::Status(503));
@@ -95,7 +95,7 @@ cases! {
 
     stale: aged(601), aged(600);
     empty: Rig::town().updates([vehicle("a1")]), one(update("a1"));
-    stale_entities: with_entities_aged(601, 18), with_entities_aged(601, 17);
+    stale_entities: with_entities_aged(601, 11), with_entities_aged(601, 10);
     not_posix_time: one(update("a1").stop(|it| it.departure = event(NOW * 1000))), one(update("a1").stop(|it| it.departure = event(2_100_000_000)));
     old_header: aged(66), aged(65);
     old_position: with_entities_aged(91, 7), with_entities_aged(91, 6);

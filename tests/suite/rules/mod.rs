@@ -44,8 +44,10 @@ fn assert_fires(name: &str, rig: &Rig) {
 fn assert_spares(name: &str, rig: &Rig) {
     let rule = name.replace('_', "-");
     assert_eq!(rig.finding(&rule), None);
-    let skipped =
-        rig.judgements().flat_map(|judgement| &judgement.skipped).find(|skipped| skipped.rule == rule);
+    let skipped = rig
+        .judgements()
+        .flat_map(|judgement| &judgement.skipped)
+        .find(|skipped| skipped.rule.as_str() == rule);
     assert_eq!(skipped, None, "a near miss must be judged");
 }
 

@@ -68,7 +68,37 @@ fn modified() -> FeedEntity {
     update("a1").trip(|it| (it.trip_id, it.modified_trip) = (None, Some(Box::new(selector))))
 }
 
+/// A vehicle that moves on along `a1` to `a9`, while the trip updates cancel the first so many of those.
+fn cancelling(count: usize) -> Rig {
+    let trips = || (1..=9).map(|n| format!("a{n}"));
+    let vehicles = |north: f32| trips().map(move |id| vehicle(&id).position(|it| it.latitude = Some(north)));
+    let updates = trips()
+        .enumerate()
+        .map(|(nth, id)| if nth < count { mishap::cancelled(update(&id)) } else { update(&id) });
+    Rig::town()
+        .updates(all_updates())
+        .vehicles(vehicles(45.032))
+        .later(30)
+        .vehicles(vehicles(45.036))
+        .updates(updates)
+}
+
+/// An hour of live predictions, and then this share of the runs only repeats the timetable.
+fn echoing(share: f64) -> Rig {
+    let city = day_city(4);
+    let mut rig = Rig::city(&city, NOW);
+    rig.run_healthy(&city, HOUR);
+    let echo = |it| {
+        if mishap::is_among(&it, share, "echo") { mishap::Mishap::BareTimetable.spoil(it) } else { Some(it) }
+    };
+    let live = city.snapshot(TripUpdates, Time::from_unix(rig.now)).entity;
+    rig.updates(live.into_iter().filter_map(echo))
+}
+
 cases! {
+    out_by_hours: one(update("a1").at(NOW - HOUR).stamped(NOW)), one(update("a1").at(NOW - HOUR / 2).stamped(NOW));
+    cancelled_but_running: cancelling(3), cancelling(2);
+    timetable_only: echoing(0.4), echoing(0.03);
     unknown_trip: one(update("zz")), one(new_trip());
     trip_not_running: weekend(update("sat").on("20270106")), weekend(update("sat").on("20270109"));
     low_coverage: Rig::town().updates(all_updates().into_iter().take(9)), Rig::town().updates(all_updates().into_iter().take(10));

@@ -2,6 +2,7 @@
 
 pub mod feed;
 pub mod gtfs;
+pub mod mishap;
 pub mod process;
 pub mod rig;
 pub mod server;
@@ -13,9 +14,10 @@ pub use std::time::Duration;
 pub use feed::*;
 pub use feedwatch::demo::{City, text};
 pub use feedwatch::model::FeedKind::{self, Alerts, TripUpdates, VehiclePositions};
-pub use feedwatch::model::{Blame, Cause, FailureKind, Severity, Status, Time};
+pub use feedwatch::model::{Blame, Cause, Ending, FailureKind, FeedIndex, Severity, State, Status, Time};
 pub use feedwatch::realtime::Relationship;
 pub use feedwatch::realtime::wire::*;
+pub use feedwatch::report::ReportKind;
 pub use gtfs::Gtfs;
 pub use process::{Mail, Ran, Robot, Scratch, eventually};
 pub use rig::Rig;

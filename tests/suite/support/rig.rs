@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use feedwatch::config::Config;
-use feedwatch::model::{Failure, Finding, Poll};
+use feedwatch::model::{Failure, FeedId, Finding, Incident, Outcome, Poll};
 use feedwatch::robot::rehearsal::{Rehearsal, Schedules, download, play};
 use feedwatch::rules::Judgement;
 use feedwatch::schedule::Schedule as Index;
-use feedwatch::watch::{Effect, Event, Incident, Level, Mode, Surroundings, Watch};
+use feedwatch::watch::{Effect, Event, HostHealth, Level, Mode, SavedState, Watch};
 
 use super::*;
 
@@ -23,19 +23,19 @@ pub struct Publisher {
 }
 
 impl Schedules for Publisher {
-    fn download(&mut self, feed: usize, _: Time) -> Result<Arc<Index>, Failure> {
+    fn download(&mut self, feed: FeedIndex, _: Time) -> Result<Arc<Index>, Failure> {
         self.downloads += 1;
-        self.published[&feed].clone().inspect(|schedule| self.stored.push(Arc::clone(schedule)))
+        self.published[&feed.0].clone().inspect(|schedule| self.stored.push(Arc::clone(schedule)))
     }
 
-    fn load(&mut self, _: usize, hash: &str) -> Option<Arc<Index>> {
+    fn load(&mut self, _: FeedIndex, hash: &str) -> Option<Arc<Index>> {
         self.stored.iter().find(|schedule| schedule.hash == hash).cloned()
     }
 }
 
-pub type Outcome = Result<Bytes, Failure>;
+pub type Answer = Result<Bytes, Failure>;
 
-pub fn down() -> Outcome {
+pub fn down() -> Answer {
     Err(FailureKind::Status(503).because("the server answers HTTP 503 Service Unavailable"))
 }
 
@@ -46,9 +46,10 @@ pub struct Rig {
     pub publisher: Publisher,
     /// Unix seconds.
     pub now: i64,
-    pub around: Surroundings,
+    pub health: HostHealth,
     pub polls: usize,
-    latest: HashMap<FeedKind, Judgement>,
+    latest: HashMap<FeedKind, (Judgement, Outcome)>,
+    saved: HashMap<FeedId, SavedState>,
     refreshed_at: i64,
 }
 
@@ -78,9 +79,10 @@ impl Rig {
             rehearsal: Rehearsal::new(config),
             publisher: Publisher::default(),
             now,
-            around: Surroundings::default(),
+            health: HostHealth::default(),
             polls: 0,
             latest: HashMap::new(),
+            saved: HashMap::new(),
             refreshed_at: now,
         }
     }
@@ -110,39 +112,49 @@ impl Rig {
 
     pub fn refresh(&mut self, feed: usize) {
         self.refreshed_at = self.now;
-        let event = download(&self.watch, &mut self.publisher, feed, Time::from_unix(self.now));
+        let event = download(&self.watch, &mut self.publisher, FeedIndex(feed), Time::from_unix(self.now));
         self.handle(event);
     }
 
     pub fn handle(&mut self, event: Event) {
         let now = Time::from_unix(self.now);
-        let effects = play(&mut self.watch, &mut self.publisher, event, self.around, now);
+        let effects = play(&mut self.watch, &mut self.publisher, event, now);
         self.absorb(effects);
     }
 
     fn absorb(&mut self, effects: Vec<Effect>) {
         for effect in &effects {
-            if let Effect::Judged(judged) = effect {
-                self.latest.insert(self.watch.agency().feeds[judged.feed].kind, judged.judgement.clone());
+            let agency = self.watch.agency();
+            match effect {
+                Effect::Judged(judged) => {
+                    self.latest
+                        .insert(agency[judged.feed].kind, (judged.judgement.clone(), judged.outcome.clone()));
+                }
+                Effect::Save { feed, state } => {
+                    self.saved.insert(agency[*feed].id.clone(), (**state).clone());
+                }
+                _ => {}
             }
         }
         self.rehearsal.absorb(effects, Time::from_unix(self.now));
     }
 
-    /// A new process with `config`, which has only what was stored.
+    /// Stops in good order, and starts again with `config`.
     pub fn restart(&mut self, config: &'static Config) {
-        let feeds = &self.watch.agency().feeds;
-        let stored: HashMap<_, _> = feeds
-            .iter()
-            .enumerate()
-            .map(|(at, feed)| (feed.id.clone(), json!(self.watch.memory(at))))
-            .collect();
+        self.absorb(self.watch.save());
+        self.crash(config);
+    }
+
+    /// A new process with `config`, which has only what happened to be stored.
+    pub fn crash(&mut self, config: &'static Config) {
         let agency = &config.agencies[0];
         self.watch = Watch::new(Arc::clone(agency), Mode::Continuous);
-        let memory =
-            |feed: usize| Some(serde_json::from_value(stored.get(&agency.feeds[feed].id)?.clone()).unwrap());
-        let incidents = serde_json::from_value(json!(self.incidents())).unwrap();
-        for effect in self.watch.restore(memory, incidents, Time::from_unix(self.now)) {
+        let (saved, incidents) = (self.saved.clone(), self.incidents());
+        for effect in self.watch.restore(
+            |feed| saved.get(&agency[feed].id).cloned(),
+            incidents,
+            Time::from_unix(self.now),
+        ) {
             match effect {
                 Effect::LoadVersion { feed, hash } => {
                     let schedule = self.publisher.load(feed, &hash);
@@ -153,25 +165,26 @@ impl Rig {
         }
     }
 
-    fn position(&self, kind: FeedKind) -> usize {
-        self.watch.agency().feeds.iter().position(|feed| feed.kind == kind).unwrap()
+    fn position(&self, kind: FeedKind) -> FeedIndex {
+        self.watch.agency().indexed_feeds().find(|(_, feed)| feed.kind == kind).unwrap().0
     }
 
     pub fn polled(mut self, kind: FeedKind, poll: Poll) -> Self {
-        self.handle(Event::Polled { feed: self.position(kind), poll });
+        self.handle(Event::polled(self.position(kind), poll, self.health));
         self
     }
 
-    pub fn poll(&mut self, kind: FeedKind, outcome: Outcome) {
-        self.polls += 1;
-        self.handle(Event::Polled {
-            feed: self.position(kind),
-            poll: Poll::instant(Time::from_unix(self.now), outcome),
-        });
+    pub fn poll(&mut self, kind: FeedKind, answer: Answer) {
+        self.poll_feed(self.position(kind), answer);
     }
 
-    pub fn got(mut self, kind: FeedKind, outcome: Outcome) -> Self {
-        self.poll(kind, outcome);
+    pub fn poll_feed(&mut self, feed: FeedIndex, answer: Answer) {
+        self.polls += 1;
+        self.handle(Event::polled(feed, Poll::instant(Time::from_unix(self.now), answer), self.health));
+    }
+
+    pub fn got(mut self, kind: FeedKind, answer: Answer) -> Self {
+        self.poll(kind, answer);
         self
     }
 
@@ -194,11 +207,11 @@ impl Rig {
     }
 
     /// Polls the trip updates at the watch's own pace, and refreshes the schedule at its, for some seconds.
-    pub fn run(&mut self, seconds: i64, mut serve: impl FnMut(Time) -> Outcome) {
+    pub fn run(&mut self, seconds: i64, mut serve: impl FnMut(Time) -> Answer) {
         let end = self.now + seconds;
         while self.now < end {
             if self.publisher.published.contains_key(&0)
-                && self.now - self.refreshed_at >= self.watch.interval(0).as_secs() as i64
+                && self.now - self.refreshed_at >= self.watch.interval(FeedIndex(0)).as_secs() as i64
             {
                 self.refresh(0);
             }
@@ -221,16 +234,22 @@ impl Rig {
     }
 
     pub fn judgement(&self, kind: FeedKind) -> &Judgement {
-        &self.latest[&kind]
+        &self.latest[&kind].0
+    }
+
+    pub fn outcome(&self, kind: FeedKind) -> &Outcome {
+        &self.latest[&kind].1
     }
 
     pub fn judgements(&self) -> impl Iterator<Item = &Judgement> {
-        self.latest.values()
+        self.latest.values().map(|(judgement, _)| judgement)
     }
 
     /// Among the latest findings of all feeds.
     pub fn finding(&self, rule: &str) -> Option<&Finding> {
-        self.judgements().flat_map(|judgement| &judgement.findings).find(|finding| finding.rule == rule)
+        self.judgements()
+            .flat_map(|judgement| &judgement.findings)
+            .find(|finding| finding.rule.as_str() == rule)
     }
 
     pub fn severity(&self, rule: &str) -> Option<Severity> {
@@ -271,7 +290,7 @@ impl Rig {
 
     pub fn incidents(&self) -> Vec<Incident> {
         let mut incidents: Vec<_> = self.rehearsal.incidents.values().cloned().collect();
-        incidents.sort_by_key(|incident| incident.opened_at);
+        incidents.sort_by_key(|incident| incident.opened_at());
         incidents
     }
 
@@ -286,12 +305,12 @@ impl Rig {
     }
 
     /// The types of the reports to `agency` or to `ops`, reminders left out.
-    pub fn reports(&self, to: &str) -> Vec<&str> {
+    pub fn reports(&self, to: &str) -> Vec<&'static str> {
         self.rehearsal
             .reports
             .iter()
-            .filter(|it| it.to == to && it.kind != "reminder")
-            .map(|it| it.kind)
+            .filter(|it| it.to == to && it.kind != ReportKind::Reminder)
+            .map(|it| &*it.kind.to_string().leak())
             .collect()
     }
 }

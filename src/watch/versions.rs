@@ -2,22 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 
-use super::{Download, Effect, Memory};
+use super::{Download, Effect};
 use crate::diagnose::{OtherVersion, TripIdSet};
-use crate::model::{Failure, Time, Validators};
+use crate::model::{FeedIndex, Time, Trim, Validators};
 use crate::schedule::{Schedule, add_days};
 
 const VERSIONS_KEPT: usize = 4;
 /// The local hour by which one service day has given way to the next.
 const DAY_STARTS: i8 = 4;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Version {
     pub hash: String,
     pub label: Option<String>,
@@ -28,6 +26,10 @@ pub struct Version {
     pub first_day: Option<Date>,
     pub takes_effect: Option<Date>,
     pub last_day: Option<Date>,
+    /// When its calendar alone has it take effect, whatever feed_start_date says.
+    pub serves_from: Option<Date>,
+    /// Set once a feed has been seen to use it ahead of its feed_start_date.
+    pub is_followed: bool,
     pub in_force: bool,
     /// Once it has been displaced: until when a feed may still follow it.
     pub grace_until: Option<Time>,
@@ -37,6 +39,7 @@ pub struct Version {
 impl Version {
     fn of(schedule: &Schedule, validators: Validators, now: Time) -> Self {
         let span = schedule.calendar.span().filter(|_| schedule.has_calendar());
+        let serves_from = span.and(schedule.calendar.takes_effect(schedule.today(now)));
         Self {
             hash: schedule.hash.clone(),
             label: schedule.label.clone(),
@@ -44,8 +47,9 @@ impl Version {
             zone: schedule.zone.as_ref().and_then(TimeZone::iana_name).map(str::to_owned),
             trips: schedule.trip_ids.len(),
             first_day: span.map(|span| span.0),
-            takes_effect: span
-                .and(schedule.calendar.takes_effect(schedule.today(now)).max(schedule.declared_start)),
+            takes_effect: span.and(serves_from.max(schedule.declared_start)),
+            serves_from,
+            is_followed: false,
             last_day: span.map(|span| span.1),
             in_force: false,
             grace_until: None,
@@ -66,6 +70,10 @@ impl Version {
         self.takes_effect.is_some_and(|date| date > now.date_in(&self.time_zone()))
     }
 
+    fn serves_today(&self, now: Time) -> bool {
+        self.spans(now) && self.serves_from.is_some_and(|date| date <= now.date_in(&self.time_zone()))
+    }
+
     /// The start of the first service day on which the agency could be expected to follow this version.
     fn binding_from(&self) -> Option<Time> {
         let zone = self.time_zone();
@@ -74,8 +82,10 @@ impl Version {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Shelf {
+pub(super) struct ScheduleVersions {
+    feed: FeedIndex,
+    /// What the agency's realtime feeds take off the schedule's ids.
+    trims: Vec<Trim>,
     /// Oldest first.
     versions: Vec<Version>,
     loaded: Option<Arc<Schedule>>,
@@ -86,18 +96,26 @@ pub(super) struct Shelf {
     /// The versions that the driver is loading.
     requested: Vec<String>,
     ids_lost: Option<(u64, (usize, usize))>,
-    last_attempt: Option<Time>,
-    failures: u32,
-    /// The latest download's failure, and since when downloads have failed.
-    pub failure: Option<(Failure, Time)>,
-    pub has_passed: bool,
-    pub noticed: Option<String>,
-    pub last_judged: Option<Time>,
-    pub last_told: Option<(u64, Time)>,
+    /// Whether the list of versions has changed since it was last saved.
+    pub is_unsaved: bool,
 }
 
-impl Shelf {
-    pub fn versions(&self) -> &[Version] {
+impl ScheduleVersions {
+    pub fn new(feed: FeedIndex, trims: Vec<Trim>) -> Self {
+        Self {
+            feed,
+            trims,
+            versions: Vec::new(),
+            loaded: None,
+            arrived: None,
+            ids: BTreeMap::new(),
+            requested: Vec::new(),
+            ids_lost: None,
+            is_unsaved: false,
+        }
+    }
+
+    pub fn all(&self) -> &[Version] {
         &self.versions
     }
 
@@ -110,61 +128,22 @@ impl Shelf {
     }
 
     pub fn is_loading(&self) -> bool {
-        !self.requested.is_empty() || (self.loaded.is_none() && self.last_attempt.is_none())
+        !self.requested.is_empty()
     }
 
-    /// When the latest download ended, and whether it succeeded.
-    pub fn last_attempt(&self) -> Option<(Time, bool)> {
-        self.last_attempt.map(|at| (at, self.failure.is_none()))
-    }
-
-    pub fn interval(&self, usual: Duration, is_wanted: bool) -> Duration {
-        let hurried = if is_wanted { usual.min(Duration::from_mins(10)) } else { usual };
-        match self.failures {
-            0 => hurried,
-            failures => hurried.min(Duration::from_secs(15) * 2u32.pow(failures.min(12))),
-        }
-    }
-
-    pub fn memory(&self) -> Memory {
-        let mut memory = Memory { versions: self.versions.clone(), ..Memory::default() };
-        memory.habits.has_passed = self.has_passed;
-        memory
-    }
-
-    pub fn restore(&mut self, memory: Memory, feed: usize, now: Time, effects: &mut Vec<Effect>) {
-        (self.versions, self.has_passed) = (memory.versions, memory.habits.has_passed);
+    pub fn restore(&mut self, versions: Vec<Version>, now: Time, effects: &mut Vec<Effect>) {
+        self.versions = versions;
         let wanted = self.wanted(now);
-        let order =
-            wanted.into_iter().chain((0..self.versions.len()).filter(|position| Some(*position) != wanted));
-        self.requested = order.map(|position| self.versions[position].hash.clone()).collect();
-        effects.extend(self.requested.iter().map(|hash| Effect::LoadVersion { feed, hash: hash.clone() }));
+        let others = (0..self.versions.len()).filter(|position| Some(*position) != wanted);
+        self.requested =
+            wanted.into_iter().chain(others).map(|position| self.versions[position].hash.clone()).collect();
+        effects.extend(
+            self.requested.iter().map(|hash| Effect::LoadVersion { feed: self.feed, hash: hash.clone() }),
+        );
     }
 
-    pub fn interrupt(&mut self, now: Time) {
-        self.failure.iter_mut().for_each(|(_, since)| *since = now);
-        self.last_attempt = self.last_attempt.map(|at| at.min(now));
-        (self.last_judged, self.last_told) = (None, None);
-    }
-
-    pub fn fetched(
-        &mut self,
-        outcome: Result<Download, Failure>,
-        feed: usize,
-        now: Time,
-        effects: &mut Vec<Effect>,
-    ) {
-        self.last_attempt = Some(now);
-        self.last_told = None;
-        let Download { schedule, validators } = match outcome {
-            Ok(download) => download,
-            Err(failure) => {
-                self.failures += 1;
-                self.failure = Some((failure, self.failure.take().map_or(now, |(_, since)| since)));
-                return;
-            }
-        };
-        (self.failure, self.failures) = (None, 0);
+    pub fn downloaded(&mut self, download: Download, now: Time) {
+        let Download { schedule, validators, .. } = download;
         match (schedule, self.versions.last_mut()) {
             (Some(schedule), _) => {
                 let earlier = self
@@ -181,25 +160,34 @@ impl Shelf {
             }
             (None, _) => return,
         }
-        effects.push(Effect::Save { feed, memory: Box::new(self.memory()) });
+        self.is_unsaved = true;
     }
 
-    pub fn loaded(
-        &mut self,
-        hash: &str,
-        schedule: Option<Arc<Schedule>>,
-        feed: usize,
-        effects: &mut Vec<Effect>,
-    ) {
+    /// No schedule means that the copy is gone or damaged.
+    pub fn loaded(&mut self, hash: &str, schedule: Option<Arc<Schedule>>) {
         self.requested.retain(|requested| requested != hash);
-        if schedule.is_none() {
-            self.versions.retain(|version| version.hash != hash);
-            // Until the download is back, we do not know what is published.
-            self.last_attempt = None;
-            effects
-                .extend([Effect::Save { feed, memory: Box::new(self.memory()) }, Effect::FetchNow { feed }]);
+        match (&schedule, self.versions.iter_mut().find(|version| version.hash == hash)) {
+            (Some(schedule), Some(version)) if version.serves_from.is_none() => {
+                version.serves_from =
+                    Version::of(schedule, Validators::default(), version.downloaded_at).serves_from;
+            }
+            (Some(_), _) => {}
+            (None, _) => {
+                self.versions.retain(|version| version.hash != hash);
+                self.is_unsaved = true;
+            }
         }
         self.arrived = schedule;
+    }
+
+    /// Brings the published version forward, if it serves today and `fits_better` than the one in force.
+    pub fn follow_early(&mut self, fits_better: impl Fn(&TripIdSet) -> bool, now: Time) {
+        if let Some(version) =
+            self.versions.last_mut().filter(|it| it.is_upcoming(now) && it.serves_today(now))
+            && self.ids.get(&version.hash).is_some_and(fits_better)
+        {
+            version.is_followed = true;
+        }
     }
 
     /// The newest version that has taken effect and covers today; failing that, the nearest thing.
@@ -207,14 +195,17 @@ impl Shelf {
         let last_runs_remain = |version: &Version| {
             self.is_in_force(version) && self.loaded.as_ref().is_some_and(|it| it.covers(now))
         };
-        (self.versions.iter().rposition(|version| version.spans(now) && !version.is_upcoming(now)))
-            .or_else(|| self.versions.iter().rposition(|version| version.spans(now)))
-            .or_else(|| self.versions.iter().rposition(last_runs_remain))
-            .or_else(|| self.versions.len().checked_sub(1))
+        (self
+            .versions
+            .iter()
+            .rposition(|version| version.spans(now) && (version.is_followed || !version.is_upcoming(now))))
+        .or_else(|| self.versions.iter().rposition(|version| version.spans(now)))
+        .or_else(|| self.versions.iter().rposition(last_runs_remain))
+        .or_else(|| self.versions.len().checked_sub(1))
     }
 
     /// Puts the right version in force, or asks for it. Returns whether the one in memory changed.
-    pub fn choose(&mut self, feed: usize, now: Time, effects: &mut Vec<Effect>) -> bool {
+    pub fn choose(&mut self, now: Time, effects: &mut Vec<Effect>) -> bool {
         let wanted = self.wanted(now).map(|position| self.versions[position].hash.clone());
         let (promoted, other) = match self.arrived.take() {
             Some(schedule) if Some(&schedule.hash) == wanted.as_ref() => (Some(schedule), None),
@@ -222,7 +213,7 @@ impl Shelf {
         };
         let changed = promoted.is_some();
         let has_news = changed || other.is_some();
-        self.ids.extend(other.map(|schedule| (schedule.hash.clone(), TripIdSet::of(&schedule))));
+        self.ids.extend(other.map(|schedule| (schedule.hash.clone(), TripIdSet::of(&schedule, &self.trims))));
         if let Some(schedule) = promoted {
             self.put_in_force(schedule);
         } else if let Some(hash) =
@@ -230,20 +221,20 @@ impl Shelf {
             && !self.requested.contains(&hash)
         {
             self.requested.push(hash.clone());
-            effects.push(Effect::LoadVersion { feed, hash });
+            effects.push(Effect::LoadVersion { feed: self.feed, hash });
         }
         if has_news {
             self.prune();
-            effects.push(Effect::Save { feed, memory: Box::new(self.memory()) });
+            self.is_unsaved = true;
         }
         changed
     }
 
     fn put_in_force(&mut self, schedule: Arc<Schedule>) {
         if let Some(displaced) = self.loaded.take().filter(|displaced| displaced.hash != schedule.hash) {
-            let ids = TripIdSet::of(&displaced);
+            let ids = TripIdSet::of(&displaced, &self.trims);
             // A daily export with the same trips would otherwise push the real previous version off the shelf.
-            let has_same_trips = ids == TripIdSet::of(&schedule);
+            let has_same_trips = ids == TripIdSet::of(&schedule, &self.trims);
             let place = |hash: &str| self.versions.iter().position(|version| version.hash == hash);
             if has_same_trips && place(&displaced.hash) < place(&schedule.hash) {
                 self.versions.retain(|version| version.hash != displaced.hash);
@@ -276,7 +267,12 @@ impl Shelf {
         self.versions.iter().filter_map(move |version| {
             let ids = self.ids.get(&version.hash)?;
             let starts = version.takes_effect.filter(|_| version.is_upcoming(now));
-            Some(OtherVersion { ids, starts, grace_until: version.grace_until })
+            Some(OtherVersion {
+                ids,
+                starts,
+                grace_until: version.grace_until,
+                serves_today: version.serves_today(now),
+            })
         })
     }
 

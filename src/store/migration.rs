@@ -1,0 +1,65 @@
+//! Bringing a database to the current format. Only the robot does so.
+
+use anyhow::Result;
+
+use super::{Store, Tx};
+use crate::config::Config;
+use crate::model::Time;
+
+const FORMAT: i64 = 2;
+
+impl Store {
+    async fn has_table(&self, name: &str) -> Result<bool> {
+        let sql = if self.is_shared() {
+            "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = $1 AND table_schema = current_schema()"
+        } else {
+            "SELECT COUNT(*) FROM sqlite_master WHERE name = $1"
+        };
+        Ok(sqlx::query_scalar::<_, i64>(sql).bind(name).fetch_one(&self.pool()).await? > 0)
+    }
+
+    /// Nothing for a database with no tables yet.
+    async fn format(&self) -> Result<Option<i64>> {
+        if !self.has_table("format").await? {
+            return Ok(self.has_table("lease").await?.then_some(1));
+        }
+        let format = sqlx::query_scalar("SELECT version FROM format").fetch_one(&self.pool()).await?;
+        anyhow::ensure!(
+            format <= FORMAT,
+            "the database has format {format}, from a later feedwatch than this one"
+        );
+        Ok(Some(format))
+    }
+
+    pub(super) async fn require_current_format(&self, config: &Config) -> Result<()> {
+        match self.format().await? {
+            None => self.migrate(config).await,
+            Some(FORMAT) => Ok(()),
+            Some(old) => anyhow::bail!(
+                "the database has format {old}, and this feedwatch reads format {FORMAT}; \
+                 restart the robot with this version's `feedwatch run`, which upgrades it"
+            ),
+        }
+    }
+
+    /// The tables change in one transaction and their rows in a second, so a kill at any point loses nothing.
+    pub(super) async fn migrate(&self, config: &Config) -> Result<()> {
+        if let Some(old) = self.format().await?.filter(|format| *format < FORMAT) {
+            tracing::info!(
+                "upgrading the database from format {old} to {FORMAT}; with much history this takes a while"
+            );
+        }
+        sqlx::migrate!().run(&self.pool()).await?;
+        if self.format().await? == Some(FORMAT) {
+            return Ok(());
+        }
+        let (mut tx, now) = (Tx(self.pool().begin().await?), Time::now());
+        // Of two robots that start together, the second waits here and then has nothing to do.
+        let claim = sqlx::query("UPDATE format SET version = 2 WHERE version = 1");
+        if claim.execute(&mut *tx.0).await?.rows_affected() == 1 {
+            tx.convert_format_1(now).await?;
+            tx.add_feeds(config, now).await?;
+        }
+        tx.commit().await
+    }
+}

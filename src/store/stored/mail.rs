@@ -1,0 +1,98 @@
+//! Reports, and everything about who gets them. None of these has changed since format 1.
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{Body, Stored};
+use crate::model::{self, FeedKind, Time};
+use crate::report::{self, Action, Channel, Consent, ReportKind};
+
+stored!(Recipient for report::Recipient { agency: Option<String>, address: String, channel: Channel });
+stored!(Told for report::Told {
+    recipient: Recipient,
+    at: Time,
+    share: f64,
+    reminders: u32,
+    ended: bool,
+    thread: String,
+    latest: String,
+});
+stored!(Acknowledgement for report::Acknowledgement { at: Time, by: String });
+stored!(Preferences for report::Preferences { incidents: bool, digests: bool, routes: Vec<String>, hours: Option<(i8, i8)> });
+stored!(Silence for report::Silence {
+    id: String,
+    agency: String,
+    kind: Option<FeedKind>,
+    incident: Option<String>,
+    until: Time,
+    reason: String,
+});
+stored!(Link for report::Link { token: String, action: Action, recipient: Recipient, incident: Option<String> });
+stored!(Outgoing for report::Outgoing {
+    id: String,
+    at: Time,
+    recipient: Recipient,
+    kind: ReportKind,
+    rank: u64,
+    subject: String,
+    text: String,
+    html: String,
+    references: Vec<String>,
+    unsubscribe: Option<String>,
+});
+stored!(Notice for model::Notice { key: String, at: Time, topic: Topic });
+
+macro_rules! first_version {
+    ($($body:ty),*) => {$(
+        impl Body for $body {
+            const VERSION: u32 = 1;
+        }
+    )*};
+}
+first_version!(Told, Acknowledgement, Preferences, Silence, Link, Outgoing, Notice);
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Topic {
+    ScheduleChange { agency: String, date: Date, ids_lost: usize, ids_today: usize, covers_today: bool },
+    OwnFailure { what: String, detail: String },
+}
+
+impl Stored for Topic {
+    type Live = model::Topic;
+
+    fn of(live: &model::Topic) -> Self {
+        match live.clone() {
+            model::Topic::ScheduleChange { agency, date, ids_lost, ids_today, covers_today } => {
+                Self::ScheduleChange { agency, date, ids_lost, ids_today, covers_today }
+            }
+            model::Topic::OwnFailure { what, detail } => Self::OwnFailure { what, detail },
+        }
+    }
+
+    fn live(self) -> model::Topic {
+        match self {
+            Self::ScheduleChange { agency, date, ids_lost, ids_today, covers_today } => {
+                model::Topic::ScheduleChange { agency, date, ids_lost, ids_today, covers_today }
+            }
+            Self::OwnFailure { what, detail } => model::Topic::OwnFailure { what, detail },
+        }
+    }
+}
+
+/// As in the `consent` column.
+pub fn consent_text(consent: Consent) -> &'static str {
+    match consent {
+        Consent::Invited => r#""invited""#,
+        Consent::InvitedOnFile => r#""invited_on_file""#,
+        Consent::Subscribed => r#""subscribed""#,
+        Consent::Unsubscribed => r#""unsubscribed""#,
+    }
+}
+
+pub fn parse_consent(text: &str) -> anyhow::Result<Consent> {
+    let all = [Consent::Invited, Consent::InvitedOnFile, Consent::Subscribed, Consent::Unsubscribed];
+    all.into_iter()
+        .find(|consent| consent_text(*consent) == text)
+        .ok_or_else(|| anyhow::anyhow!("it is no kind of consent"))
+}

@@ -1,0 +1,450 @@
+//! Settling a poll: from its judgement to its outcome, and from that to the feed's incidents.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::blame::{self, Attempt, CopyCheck};
+use super::count::{Count, Streak};
+use super::hosts::Network;
+use super::lifecycle::{self, IncidentLifecycle, Onset, Recovery};
+use super::{Effect, Evidence, Mode};
+use crate::measure::Losses;
+use crate::model::{
+    Agency, Blame, Doubt, Ending, Fault, Feed, FeedIndex, FeedKind, Finding, Harm, Incident, Outcome,
+    RouteRef, ScheduleRef, State, Time,
+};
+use crate::rules::named::UNRELIABLE;
+use crate::rules::{Dependence, Judgement, Rule};
+use crate::schedule::Schedule;
+
+/// One judged poll, and what is known around it.
+pub(super) struct Case<'a> {
+    pub agency: &'a Agency,
+    pub index: FeedIndex,
+    pub mode: Mode,
+    pub now: Time,
+    /// The watched time since the poll before, and since when there has been no break in that.
+    pub lasted: Duration,
+    pub watching_since: Time,
+    /// No fault of this feed can have cost riders anything before this.
+    pub harmless_until: Time,
+    pub body: Option<&'a Bytes>,
+    pub losses: Option<&'a Losses>,
+    pub in_service: Option<bool>,
+    /// What is lost where runs cannot be counted, of all that the agency has.
+    pub portion: f64,
+    /// What one of this feed's lost runs costs riders, beside a lost prediction.
+    pub weight: f64,
+    pub network: Network,
+    pub has_clock_error: bool,
+    pub has_passed: bool,
+    pub most_entities: usize,
+    pub schedule_loading: bool,
+    pub schedules: &'a [Arc<Schedule>],
+    /// One for each schedule feed.
+    pub downloads: &'a [Option<Attempt>],
+}
+
+impl Case<'_> {
+    pub fn feed(&self) -> &Feed {
+        &self.agency[self.index]
+    }
+
+    pub fn zone(&self) -> Option<&jiff::tz::TimeZone> {
+        self.schedules.iter().find_map(|schedule| schedule.zone.as_ref()).or(self.agency.timezone.as_ref())
+    }
+
+    pub fn schedule_refs(&self) -> Vec<ScheduleRef> {
+        let label =
+            |schedule: &Schedule| schedule.label.as_ref().map(|label| self.agency.secrets.redact(label));
+        self.schedules.iter().map(|it| ScheduleRef { hash: it.hash.clone(), label: label(it) }).collect()
+    }
+
+    /// Whether the fault is of a kind that nobody minds out of service, and it is not known that we are in service.
+    pub fn is_asleep(&self, fault: &Fault) -> bool {
+        !self.in_service.unwrap_or(!self.schedule_loading)
+            && Rule::has(&fault.finding.rule, |rule| rule.may_sleep)
+    }
+
+    fn evidence(&self, finding: &Finding) -> Evidence {
+        let secrets = &self.agency.secrets;
+        let masked = |body: &Bytes| if secrets.is_empty() { body.clone() } else { secrets.mask(body).into() };
+        Evidence { response: self.body.map(masked), ids: finding.ids.clone() }
+    }
+
+    fn fault(&self, finding: &Finding, has_snapshot: bool) -> Fault {
+        let excess = self.losses.and_then(|losses| losses.excess);
+        let stopped_at = finding.data_time.map(|time| time.max(self.harmless_until));
+        let began = stopped_at.or(excess.map(|excess| excess.since)).unwrap_or(self.now).min(self.now);
+        let mut fault =
+            Fault { finding: finding.clone(), harm: self.harm(finding, has_snapshot), began, doubt: None };
+        if fault.finding.routes.is_empty() || excess.is_some() {
+            fault.finding.routes.clone_from(&fault.harm.routes);
+        }
+        fault
+    }
+
+    fn harm(&self, finding: &Finding, has_snapshot: bool) -> Harm {
+        let rule = Rule::of(&finding.rule);
+        if self.in_service == Some(false) {
+            let share = if rule.is_some_and(|rule| rule.may_sleep) { 0.0 } else { finding.share };
+            return Harm { share, riders: 0.0, routes: finding.routes.clone() };
+        }
+        let portion = self.losses.map_or(self.portion, |losses| losses.portion);
+        let lost_to_it = |losses: &Losses| {
+            rule.map_or(0, |rule| rule.explains.iter().map(|loss| losses.lost_to(*loss)).sum())
+        };
+        let cleaned =
+            |routes: &[RouteRef]| routes.iter().map(|route| route.cleaned(&self.agency.secrets)).collect();
+        let (share, routes) = match self.losses {
+            Some(losses)
+                if losses.excess.is_some()
+                    || !has_snapshot
+                    || finding.routes.is_empty() && lost_to_it(losses) > 0 =>
+            {
+                (losses.share, cleaned(&losses.routes))
+            }
+            Some(losses) if !losses.displacing.is_empty() => (losses.share, finding.routes.clone()),
+            // The runs are served, and riders lose something else: some of their stops, or trips that the schedule lacks.
+            _ => (finding.share * portion, finding.routes.clone()),
+        };
+        // A feed's own `users` are those of its own runs.
+        let of_its_users =
+            if self.feed().users != self.agency.users && portion > 0.0 { share / portion } else { share };
+        let routes = if share >= Harm::EVERYWHERE { Vec::new() } else { routes };
+        Harm { share, riders: of_its_users.min(1.0) * self.weight, routes }
+    }
+}
+
+/// One feed's incidents: at most one open for each blame.
+#[derive(Default)]
+pub(super) struct FeedIncidents {
+    pub count: Count,
+    theirs: IncidentLifecycle,
+    ours: IncidentLifecycle,
+    copy_check: CopyCheck,
+    latest_spell: Option<Fault>,
+    previous_poll: Option<Time>,
+    stored_at: Time,
+}
+
+impl FeedIncidents {
+    fn lifecycle(&mut self, blame: Blame) -> &mut IncidentLifecycle {
+        match blame {
+            Blame::Agency => &mut self.theirs,
+            Blame::Operator => &mut self.ours,
+        }
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &Incident> {
+        self.theirs.open().into_iter().chain(self.ours.open())
+    }
+
+    /// The agency's open incident, if nothing casts doubt on it.
+    pub fn confirmed(&self) -> Option<&Incident> {
+        self.theirs.open().filter(|incident| incident.proof.doubt.is_none())
+    }
+
+    /// Since when a fault has waited for the schedules to be downloaded afresh.
+    pub fn download_asked_at(&self) -> Option<Time> {
+        if let CopyCheck::Asked(at) = self.copy_check { Some(at) } else { None }
+    }
+
+    pub fn awaits_download(&self) -> bool {
+        self.download_asked_at().is_some() && self.ours.open().is_none()
+    }
+
+    /// Whether a new schedule may be the cure.
+    pub fn hinges_on_schedule(&self) -> bool {
+        let rests_on_it = |it: &Incident| {
+            Rule::has(it.finding.underlying_rule(), |rule| rule.rests_on_schedule != Dependence::No)
+        };
+        self.download_asked_at().is_some() || self.theirs.open().is_some_and(rests_on_it)
+    }
+
+    pub fn interrupt(&mut self) {
+        self.theirs.interrupt();
+        self.ours.interrupt();
+        self.count = Count::default();
+        self.copy_check = CopyCheck::NotAsked;
+    }
+
+    pub fn restore(
+        &mut self,
+        incident: Incident,
+        agency: &Agency,
+        feed: &Feed,
+        now: Time,
+    ) -> Option<Incident> {
+        self.lifecycle(incident.blame).restore(incident, agency, feed, now)
+    }
+
+    /// The judgement's findings take on the blame that is settled here.
+    pub fn settle(&mut self, judgement: &mut Judgement, case: &Case, effects: &mut Vec<Effect>) -> Outcome {
+        let (settings, now) = (&case.feed().settings, case.now);
+        let mut fault = self.blame(judgement, case);
+        match &fault {
+            Some(fault) => self.count.note_fault(fault, case.lasted, now),
+            // A poll that could not be judged, as while the schedule loads after a restart, changes nothing.
+            None if case.schedule_loading => {}
+            None => self.count.note_clean_poll(),
+        }
+        if let Some(fault) = fault.as_mut().filter(|fault| fault.blame() == Blame::Agency) {
+            fault.began = self.count.theirs.map_or(fault.began, |streak| streak.began);
+        }
+        let recurring = self.weigh_reliability(fault.as_ref(), judgement, case);
+        if let Some(fault) =
+            fault.as_mut().filter(|it| it.doubt == Some(Doubt::OurNetwork) && recurring.is_some())
+        {
+            fault.doubt = None;
+        }
+        let awaits_copy =
+            |fault: &Option<Fault>| fault.as_ref().is_some_and(|it| it.doubt == Some(Doubt::OurCopy));
+        let is_ripe = self.count.theirs.is_some_and(|streak| streak.is_ripe(settings));
+        if self.copy_check == CopyCheck::NotAsked
+            && ((awaits_copy(&fault) && is_ripe) || awaits_copy(&recurring))
+        {
+            self.copy_check = CopyCheck::Asked(now);
+            effects.extend((0..case.downloads.len()).map(|feed| Effect::FetchNow { feed: FeedIndex(feed) }));
+        } else if fault.is_none() && recurring.is_none() {
+            self.copy_check = CopyCheck::NotAsked;
+        }
+        let outcome = Outcome { state: state_of(fault.as_ref(), judgement), fault, recurring };
+        if case.mode == Mode::Continuous {
+            self.follow(&outcome, judgement, case, effects);
+        }
+        self.previous_poll = Some(now);
+        outcome
+    }
+
+    fn blame(&mut self, judgement: &mut Judgement, case: &Case) -> Option<Fault> {
+        let critical = |blame| judgement.findings.iter().position(|it| it.is_critical() && it.blame == blame);
+        let position = critical(Blame::Agency).or(critical(Blame::Operator))?;
+        let mut fault = case.fault(&judgement.findings[position], judgement.has_snapshot);
+        let mut is_acquitted = case.has_clock_error && fault.blame() == Blame::Operator;
+        if fault.blame() == Blame::Agency {
+            let is_about_fetching = fault.finding.kind.is_some() && !judgement.has_snapshot;
+            if is_about_fetching
+                && (case.mode == Mode::Continuous || matches!(case.network, Network::Faulty(_)))
+            {
+                is_acquitted = blame::weigh_network(&mut fault, case.network);
+            } else {
+                self.weigh_copy(&mut fault, case);
+            }
+        }
+        if fault.blame() == Blame::Operator {
+            // The polls just before were ours too, unless they were those of an outage that is known to be theirs.
+            let reaches_back = is_acquitted || matches!(self.copy_check, CopyCheck::Asked(_));
+            let streak = self.count.any.filter(|_| reaches_back && self.theirs.open().is_none());
+            fault.began = streak.map_or(case.now, |streak| streak.first_poll);
+        }
+        if is_acquitted {
+            self.count.acquit();
+            if let Some(incident) = self.theirs.open_mut() {
+                incident.proof.doubt.get_or_insert(Doubt::OurNetwork);
+            }
+        }
+        judgement.findings[position].clone_from(&fault.finding);
+        Some(fault)
+    }
+
+    fn weigh_copy(&mut self, fault: &mut Fault, case: &Case) {
+        let is_known =
+            self.theirs.open().is_some_and(|it| it.faults.contains(fault.finding.underlying_rule()));
+        if case.mode == Mode::Continuous && blame::dependence(fault) != Dependence::No && !is_known {
+            self.copy_check.weigh(fault, case.downloads, case.now);
+        }
+    }
+
+    fn weigh_reliability(
+        &mut self,
+        fault: Option<&Fault>,
+        judgement: &mut Judgement,
+        case: &Case,
+    ) -> Option<Fault> {
+        let settings = &case.feed().settings;
+        if case.feed().kind == FeedKind::Schedule {
+            return None;
+        }
+        let spell = fault.filter(|fault| fault.blame() == Blame::Agency && case.in_service != Some(false));
+        self.count.note_spell(spell.is_some(), self.previous_poll, case.lasted, settings, case.now);
+        if self.theirs.open().is_some_and(|incident| !incident.faults.contains(&UNRELIABLE.id())) {
+            self.count.spells.clear();
+        }
+        if self.count.spells.is_empty() {
+            self.latest_spell = None;
+        } else if let Some(spell) = spell {
+            self.latest_spell = Some(Fault {
+                finding: Finding { ids: Vec::new(), ..spell.finding.clone() },
+                ..spell.clone()
+            });
+        }
+        if self.count.failing_share() < settings.unreliable_threshold / 2.0 {
+            judgement.clear.push(UNRELIABLE.id());
+        }
+        let mut recurring = self.count.unreliability(self.latest_spell.as_ref()?, settings)?;
+        if recurring.finding.is_critical() {
+            self.weigh_copy(&mut recurring, case);
+        }
+        let place = judgement.findings.partition_point(|other| other.severity >= recurring.finding.severity);
+        judgement.findings.insert(place, recurring.finding.clone());
+        recurring.finding.is_critical().then_some(recurring)
+    }
+
+    /// Moves both incidents on by one poll.
+    fn follow(&mut self, outcome: &Outcome, judgement: &Judgement, case: &Case, effects: &mut Vec<Effect>) {
+        let is_due = case.now.since(self.stored_at) >= Incident::REFRESHED_EVERY;
+        for blame in [Blame::Agency, Blame::Operator] {
+            let fault = outcome.fault.as_ref().filter(|fault| fault.blame() == blame);
+            let before = self.lifecycle(blame).incident.as_ref().map(gist);
+            self.lifecycle(blame).note(fault, case.lasted, case.now);
+            let mut evidence = None;
+            if let Some((fault, onset)) = self.fault_to_act_on(blame, outcome, case) {
+                evidence =
+                    self.lifecycle(blame).fail(fault, onset, case).then(|| case.evidence(&fault.finding));
+            } else if let Some(incident) = self.lifecycle(blame).open() {
+                let recovery =
+                    if fault.is_some() { Recovery::Lingers } else { recovery(incident, judgement, case) };
+                self.lifecycle(blame).recover(recovery, case.lasted, case.now);
+            }
+            if blame == Blame::Operator {
+                self.end_if_reassigned(outcome, case.now);
+            }
+            let Some(incident) = &self.lifecycle(blame).incident else { continue };
+            if evidence.is_some() || (is_due && incident.is_open()) || before != Some(gist(incident)) {
+                effects.push(Effect::Incident(Box::new(incident.clone()), evidence));
+            }
+        }
+        if is_due {
+            self.stored_at = case.now;
+        }
+    }
+
+    /// The fault that opens or continues the incident of one blame at this poll, if any does.
+    fn fault_to_act_on<'o>(
+        &self,
+        blame: Blame,
+        outcome: &'o Outcome,
+        case: &Case,
+    ) -> Option<(&'o Fault, Onset)> {
+        let (lifecycle, streak) = match blame {
+            Blame::Agency => (&self.theirs, self.count.theirs),
+            Blame::Operator => (&self.ours, self.count.any),
+        };
+        let may_act_on =
+            |fault: &&Fault| fault.blame() == blame && matches!(fault.doubt, None | Some(Doubt::NoWitness));
+        // While it comes and goes, the passing fault is not the root cause.
+        if let Some(recurring) = outcome.recurring.as_ref().filter(may_act_on)
+            && !lifecycle.has_lasting_fault(case)
+        {
+            return Some((recurring, Onset { began: recurring.began, down: self.count.failing_time() }));
+        }
+        let (fault, streak) = outcome.fault.as_ref().filter(may_act_on).zip(streak)?;
+        let acts = match lifecycle.open() {
+            Some(_) => lifecycle.continues_with(fault, case),
+            // Beside an outage that is known to be theirs, ours must last in its own right.
+            None if blame == Blame::Operator && self.theirs.open().is_some() => {
+                lifecycle.has_lasting_fault(case)
+            }
+            None => streak.is_ripe(&case.feed().settings),
+        };
+        let own_streak =
+            if blame == Blame::Operator && self.theirs.open().is_some() { lifecycle.streak() } else { None };
+        acts.then(|| (fault, onset(own_streak.unwrap_or(streak), case)))
+    }
+
+    /// What we took for our fault may turn out to be the agency's.
+    fn end_if_reassigned(&mut self, outcome: &Outcome, now: Time) {
+        let Some(fault) = outcome.fault.as_ref().filter(|fault| fault.blame() == Blame::Agency) else {
+            return;
+        };
+        if self.confirmed().is_some_and(|theirs| theirs.finding.rule == fault.finding.rule)
+            && let Some(ours) = self.ours.open_mut().filter(|ours| ours.finding.rule == fault.finding.rule)
+        {
+            ours.end(Ending::Reassigned, now);
+        }
+    }
+}
+
+fn onset(streak: Streak, case: &Case) -> Onset {
+    let before_first_poll = streak.first_poll.since(streak.began.max(case.watching_since));
+    Onset { began: streak.began, down: before_first_poll + streak.watched }
+}
+
+/// The incident that a fault would open, were it to last.
+pub(super) fn preview(fault: &Fault, case: &Case) -> Incident {
+    let mut incident = lifecycle::open(fault, Onset { began: fault.began, down: Duration::ZERO }, case);
+    incident.proof.seen_in_service = true;
+    incident.proof.has_passed = true;
+    incident
+}
+
+/// What is worth storing at once when it changes.
+fn gist(incident: &Incident) -> impl PartialEq + use<> {
+    let Incident { state, proof, impact, .. } = incident;
+    (
+        *state,
+        proof.doubt,
+        proof.seen_in_service,
+        proof.has_passed,
+        impact.share,
+        impact.riders,
+        impact.riders_now > 0.0,
+    )
+}
+
+fn state_of(fault: Option<&Fault>, judgement: &Judgement) -> State {
+    match fault {
+        _ if judgement.in_service == Some(false) => State::OutOfService,
+        None if judgement.conclusive => State::Up,
+        None => State::Unknown,
+        Some(fault) => match (fault.blame(), fault.doubt) {
+            (Blame::Operator, _) => State::Ours,
+            (Blame::Agency, None) => State::Down,
+            (Blame::Agency, Some(Doubt::OurCopy)) if blame::dependence(fault) == Dependence::Partly => {
+                State::Down
+            }
+            (Blame::Agency, Some(_)) => State::Unconfirmed,
+        },
+    }
+}
+
+fn recovery(incident: &Incident, judgement: &Judgement, case: &Case) -> Recovery {
+    let is_clear = |rule| judgement.clear.contains(rule);
+    let lingers = |rule| {
+        !is_clear(rule) && judgement.findings.iter().any(|it| it.rule == *rule && it.blame == incident.blame)
+    };
+    if incident.faults.iter().any(lingers) {
+        Recovery::Lingers
+    } else if incident.faults.iter().all(is_clear)
+        && judgement.audited_all
+        && can_show_recovery(incident, judgement, case)
+    {
+        Recovery::Clean
+    } else {
+        Recovery::Undecided
+    }
+}
+
+/// Whether there are enough trips, on the routes that were hit, to show that the fault is gone.
+fn can_show_recovery(incident: &Incident, judgement: &Judgement, case: &Case) -> bool {
+    let rests_on_schedule =
+        Rule::has(incident.finding.underlying_rule(), |rule| rule.rests_on_schedule != Dependence::No);
+    if !incident.kind.carries_trips() || (incident.blame == Blame::Operator && !rests_on_schedule) {
+        return true;
+    }
+    let has_enough =
+        judgement.partial_by_design || judgement.entities >= judgement.minimum.min(case.most_entities);
+    let Some(losses) = case.losses.filter(|losses| losses.has_baseline) else { return has_enough };
+    let is_scheduled = |id: &str| case.schedules.iter().any(|it| it.route_ids.get(id.as_bytes()).is_some());
+    let hit: Vec<_> = incident.finding.routes.iter().filter(|route| is_scheduled(&route.id)).collect();
+    let is_served =
+        |hit: &&&RouteRef| losses.tally.routes.iter().any(|it| it.served > 0 && it.route.id == hit.id);
+    let served = hit.iter().filter(is_served).count();
+    // After a fault of most of the feed, any route that was hit will do.
+    has_enough
+        && losses.is_normal
+        && (served * 2 >= hit.len() || (served > 0 && incident.impact.share >= 0.5))
+}
