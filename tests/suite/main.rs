@@ -4,6 +4,7 @@
 
 mod support;
 
+mod blame;
 mod browser;
 mod check;
 mod configuration;
