@@ -14,6 +14,7 @@ mod diagnosis;
 mod emptiness;
 mod fetching;
 mod freshness;
+mod harm;
 mod import;
 mod incidents;
 mod limits;
