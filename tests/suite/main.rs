@@ -11,6 +11,7 @@ mod configuration;
 mod corpus;
 mod dashboard;
 mod diagnosis;
+mod durations;
 mod emptiness;
 mod fetching;
 mod freshness;
