@@ -3,10 +3,11 @@
 mod checks;
 mod engine;
 
-pub use checks::schedule::{ScheduleScene, ScheduleState};
+pub use checks::schedule::{ScheduleContext, ScheduleState};
 pub use checks::{FAMILIES, named};
 pub use engine::{
-    Audit, DELAY_BOUNDS, Judgement, Past, Peers, Scene, Setting, TripCounts, Visit, judge, judge_schedule,
+    Audit, DELAY_BOUNDS, Judgement, PollContext, PollMemory, SiblingFeeds, SnapshotContext, TripCounts,
+    Visit, judge, judge_schedule,
 };
 
 use crate::model::text::{nearest, thousands};
@@ -92,29 +93,29 @@ enum Need {
     /// A snapshot that is not stale, even where staleness is excused.
     Fresh,
     /// An earlier poll of this feed.
-    Past,
+    PreviousPoll,
 }
 
 /// The detail of a fault, where there is one; it may be empty.
-type Fault = Option<String>;
+type Flaw = Option<String>;
 
 /// What a rule looks at. The engine does the walking and the counting.
 enum Check {
     /// How the poll ended, whether or not it gave a snapshot.
-    Poll(fn(&Setting) -> Verdict),
-    Schedule(fn(&ScheduleScene) -> Verdict),
+    Poll(fn(&PollContext) -> Verdict),
+    Schedule(fn(&ScheduleContext) -> Verdict),
     /// The snapshot as a whole. A rule with one of these has no other check.
-    Snapshot(Scope, fn(&Scene) -> Verdict),
+    Snapshot(Scope, fn(&SnapshotContext) -> Verdict),
     /// The same, for a rule that also needs what the audit of the trips added up to.
-    AfterAudit(fn(&Scene, TimedTrips) -> Verdict),
-    Header(fn(&Scene, &crate::realtime::wire::FeedHeader) -> Fault),
-    Entity(fn(&Scene, &FeedEntity) -> Fault),
-    Alert(fn(&Scene, &Alert) -> Fault),
-    Selector(fn(&Scene, &EntitySelector) -> Fault),
+    AfterAudit(fn(&SnapshotContext, TimedTrips) -> Verdict),
+    Header(fn(&SnapshotContext, &crate::realtime::wire::FeedHeader) -> Flaw),
+    Entity(fn(&SnapshotContext, &FeedEntity) -> Flaw),
+    Alert(fn(&SnapshotContext, &Alert) -> Flaw),
+    Selector(fn(&SnapshotContext, &EntitySelector) -> Flaw),
     /// Each audited trip update and vehicle position.
-    Trip(fn(&Scene, &Audit) -> Fault),
-    Update(fn(&Scene, &Audit) -> Fault),
-    Position(fn(&Scene, &Audit, &crate::realtime::wire::VehiclePosition) -> Fault),
+    Trip(fn(&SnapshotContext, &Audit) -> Flaw),
+    Update(fn(&SnapshotContext, &Audit) -> Flaw),
+    Position(fn(&SnapshotContext, &Audit, &crate::realtime::wire::VehiclePosition) -> Flaw),
     /// Finds the first faulty one among some stop updates of an audited trip. Made with `each_stop!`.
     Stop(fn(&Audit, &[Visit]) -> Option<usize>),
 }
@@ -136,11 +137,11 @@ enum Scope {
 enum Verdict {
     Pass,
     /// There was nothing of the kind to look at.
-    Idle,
+    Undecided,
     Skipped(&'static str),
     Fail(Box<Finding>),
     /// Failing, but by less than half its threshold: an incident can close over this.
-    Faint(Box<Finding>),
+    BelowHalfThreshold(Box<Finding>),
 }
 
 const EXAMPLES: usize = 5;
@@ -225,7 +226,7 @@ impl Rule {
         &self,
         things: &str,
         items: impl Iterator<Item = T>,
-        mut fault: impl FnMut(T) -> Fault,
+        mut fault: impl FnMut(T) -> Flaw,
     ) -> Verdict {
         let (mut count, mut of, mut examples) = (0, 0, Vec::new());
         for example in items.map(&mut fault) {
@@ -234,7 +235,7 @@ impl Rule {
             examples.extend(example.filter(|_| count <= EXAMPLES));
         }
         match (count, of) {
-            (_, 0) => Verdict::Idle,
+            (_, 0) => Verdict::Undecided,
             (0, _) => Verdict::Pass,
             _ => self.counted(count, of, things, examples).into(),
         }
@@ -264,16 +265,16 @@ impl Verdict {
         if measure < threshold - 1e-9 || !enough {
             finding.severity = lesser;
         }
-        if measure < threshold / 2.0 { Self::Faint(Box::new(finding)) } else { finding.into() }
+        if measure < threshold / 2.0 { Self::BelowHalfThreshold(Box::new(finding)) } else { finding.into() }
     }
 }
 
 /// A fault that needs no detail.
-fn flag(faulty: bool) -> Fault {
+fn flag(faulty: bool) -> Flaw {
     faulty.then(String::new)
 }
 
 /// The first of several faults that holds.
-fn first_of<const N: usize>(faults: [(bool, &str); N]) -> Fault {
+fn first_of<const N: usize>(faults: [(bool, &str); N]) -> Flaw {
     faults.into_iter().find(|(holds, _)| *holds).map(|(_, detail)| detail.to_owned())
 }

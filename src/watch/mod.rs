@@ -33,7 +33,7 @@ pub use suspicion::{DarkRoute, Slump, Suspicions};
 pub use versions::Version;
 
 use crate::model::{Agency, Ending, FeedIndex, FeedKind, Incident, Time};
-use crate::rules::Peers;
+use crate::rules::SiblingFeeds;
 use crate::schedule::Schedule;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +48,7 @@ pub struct Watch {
     mode: Mode,
     schedules: Vec<ScheduleWatch>,
     feeds: Vec<FeedWatch>,
-    peers: Peers,
+    sibling_feeds: SiblingFeeds,
     /// As of the latest download, and the latest poll.
     network: Network,
     clock_in_doubt: bool,
@@ -61,7 +61,7 @@ impl Watch {
         Self {
             schedules: schedules.into_iter().map(|(index, _)| ScheduleWatch::new(&agency, index)).collect(),
             feeds: realtime.into_iter().map(|(index, feed)| FeedWatch::new(index, feed)).collect(),
-            peers: Peers::default(),
+            sibling_feeds: SiblingFeeds::default(),
             network: Network::Sound,
             clock_in_doubt: false,
             agency,

@@ -11,7 +11,7 @@ use crate::measure::{Losses, Pool, Reader, Service};
 use crate::model::{FeedKind, Sample, Time};
 use crate::realtime::{Snapshot, Undecodable, decode};
 use crate::resolve::{AgeBasis, Mention, Observation, Resolution, Resolver};
-use crate::rules::{Judgement, Setting, judge};
+use crate::rules::{Judgement, PollContext, judge};
 
 /// What a lost position costs riders while they have predictions, and what a lost alerts feed does.
 const POSITIONS_WEIGHT: f64 = 0.25;
@@ -79,7 +79,8 @@ impl Watch {
             watch.reading = before.failed(now);
             return;
         };
-        let defines_stop = |id: &[u8]| observation.defined_stops.contains(id) || self.peers.define_stop(id);
+        let defines_stop =
+            |id: &[u8]| observation.defined_stops.contains(id) || self.sibling_feeds.define_stop(id);
         let reader = Reader {
             kind: feed.kind,
             resolver: step.resolver,
@@ -155,7 +156,7 @@ impl Watch {
             || watch.pace.level() == Level::Escalated
             || watch.incidents.open().next().is_some()
             || !watch.errors.has_baseline;
-        let setting = Setting {
+        let setting = PollContext {
             feed,
             poll: &step.polled.poll,
             decoded: step.decoded,
@@ -177,7 +178,7 @@ impl Watch {
             secrets: &self.agency.secrets,
         };
         let is_trouble = |judgement: &Judgement| watch.errors.troubles(judgement, now).next().is_some();
-        judge(&setting, &mut watch.past, &mut self.peers, is_trouble)
+        judge(&setting, &mut watch.past, &mut self.sibling_feeds, is_trouble)
     }
 
     fn judge_poll(&mut self, step: &Step, effects: &mut Vec<Effect>) {

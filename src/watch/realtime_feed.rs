@@ -12,7 +12,7 @@ use crate::measure::{Losses, Peaks, Reading};
 use crate::model::text::lossy;
 use crate::model::{Blame, Feed, FeedIndex, Outcome, State, Time, fingerprint};
 use crate::resolve::{Content, Resolver};
-use crate::rules::{Judgement, Past, named};
+use crate::rules::{Judgement, PollMemory, named};
 use crate::schedule::Schedule;
 
 const SAVE_EVERY: Duration = Duration::from_mins(15);
@@ -28,7 +28,7 @@ pub(super) struct FeedWatch {
     pub incidents: FeedIncidents,
     pub pace: Pace,
     pub peaks: Peaks,
-    pub past: Past,
+    pub past: PollMemory,
     pub reading: Reading,
     pub content: Option<Content>,
     /// Whether riders had most of what it usually serves, at its latest poll.
@@ -52,7 +52,7 @@ impl FeedWatch {
             incidents: FeedIncidents::default(),
             pace: Pace::default(),
             peaks: Peaks::default(),
-            past: Past::starting_at(fingerprint(&feed.id)),
+            past: PollMemory::starting_at(fingerprint(&feed.id)),
             reading: Reading::default(),
             content: None,
             is_serving: false,

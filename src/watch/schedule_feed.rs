@@ -7,7 +7,7 @@ use super::settlement::FeedIncidents;
 use super::versions::ScheduleVersions;
 use super::{Download, SavedState};
 use crate::model::{Agency, Failure, FeedIndex, Notice, Time, Topic, fingerprint};
-use crate::rules::{Judgement, ScheduleScene, ScheduleState, judge_schedule, named};
+use crate::rules::{Judgement, ScheduleContext, ScheduleState, judge_schedule, named};
 
 /// An unchanged verdict is still passed on this often, to show that it is current.
 const REPEAT_EVERY: Duration = Duration::from_mins(5);
@@ -127,7 +127,7 @@ impl ScheduleWatch {
         let ids_matter = agency.feeds.iter().all(|feed| feed.rewrite.is_none());
         let ids_lost = if ids_matter { self.versions.ids_lost(now) } else { None };
         let versions = &self.versions;
-        let scene = ScheduleScene {
+        let context = ScheduleContext {
             feed,
             now,
             state: match versions.in_force() {
@@ -147,11 +147,11 @@ impl ScheduleWatch {
             one_off,
             secrets: &agency.secrets,
         };
-        let judgement = judge_schedule(&scene);
+        let judgement = judge_schedule(&context);
         let is_changing = judgement.found(&named::SCHEDULE_IDS_CHANGING).is_some();
         let is_early = judgement.found(&named::SCHEDULE_NOT_CURRENT).is_some();
         let mut notice = None;
-        if let Some(date) = scene.upcoming
+        if let Some(date) = context.upcoming
             && (is_changing || is_early)
         {
             let (ids_lost, ids_today) = if is_changing { ids_lost.unwrap_or_default() } else { (0, 0) };

@@ -50,7 +50,7 @@ impl Watch {
             for feed in &mut self.feeds {
                 feed.use_schedules(&self.agency[feed.index], in_force.clone(), is_complete);
             }
-            self.peers.forget_runs();
+            self.sibling_feeds.forget_runs();
         }
     }
 

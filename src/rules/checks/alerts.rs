@@ -44,7 +44,7 @@ pub static SELECTOR_TRIP_UNKNOWN: Rule = Rule {
             now, are exempt.",
     fix: "Use the trip_id of trips.txt.",
     needs: &[Need::Schedule],
-    checks: &[Check::Alert(|scene, alert| {
+    checks: &[Check::Alert(|context, alert| {
         let trips = alert.informed_entity.iter().filter_map(|selector| selector.trip.as_deref());
         let is_extra = |trip: &TripDescriptor| {
             matches!(trip.relationship(), Relationship::Added | Relationship::New | Relationship::Duplicated)
@@ -52,8 +52,8 @@ pub static SELECTOR_TRIP_UNKNOWN: Rule = Rule {
         let unknown = trips
             .filter(|trip| !is_extra(trip))
             .filter_map(|trip| trip.named_trip())
-            .find(|id| !scene.knows_trip(id))?;
-        alert.is_active_at(scene.now().unix()).then(|| format!("trip_id {}", lossy(unknown)))
+            .find(|id| !context.knows_trip(id))?;
+        alert.is_active_at(context.now().unix()).then(|| format!("trip_id {}", lossy(unknown)))
     })],
     ..WARNING
 };
@@ -65,8 +65,8 @@ pub static SELECTOR_TRIP_OFF_ROUTE: Rule = Rule {
     about: "A selector's fields must all hold at once, so this one matches nothing.",
     fix: "Use separate selectors, or the trip's own route.",
     needs: &[Need::Schedule],
-    checks: &[Check::Selector(|scene, it| {
-        super::descriptors::other_route(scene, it.trip.as_ref()?.named_trip(), filled(&it.route_id))
+    checks: &[Check::Selector(|context, it| {
+        super::descriptors::other_route(context, it.trip.as_ref()?.named_trip(), filled(&it.route_id))
     })],
     ..ERROR
 };
@@ -89,9 +89,9 @@ pub static UNKNOWN_AGENCY: Rule = Rule {
     fix: "Use the agency_id of agency.txt.",
     differs: Some("Silent when agency.txt gives no ids."),
     needs: &[Need::Schedule],
-    checks: &[Check::Selector(|scene, selector| {
+    checks: &[Check::Selector(|context, selector| {
         let is_unknown = |id: &&[u8]| {
-            scene.schedules().iter().all(|it| !it.agency_ids.is_empty() && it.agency_ids.get(id).is_none())
+            context.schedules().iter().all(|it| !it.agency_ids.is_empty() && it.agency_ids.get(id).is_none())
         };
         filled(&selector.agency_id).filter(is_unknown).map(quoted)
     })],
@@ -140,7 +140,7 @@ pub static DESCRIPTION_ADDS_NOTHING: Rule = Rule {
 };
 
 /// What is wrong with the language tags of a set of translations.
-fn language_fault<'a>(languages: impl ExactSizeIterator<Item = &'a Text>) -> Fault {
+fn language_fault<'a>(languages: impl ExactSizeIterator<Item = &'a Text>) -> Flaw {
     first_of([
         (languages.len() == 0, "it has no version"),
         (languages.filter(|it| filled(it).is_none()).nth(1).is_some(), "several versions have no language"),
@@ -193,7 +193,7 @@ pub static ALERT_LISTS_WHOLE_ROUTE: Rule = Rule {
     about: "Riders see the same alert at each stop, and not on the line itself.",
     fix: "Select the route instead.",
     needs: &[Need::StopTimes],
-    checks: &[Check::Alert(|scene, alert| {
+    checks: &[Check::Alert(|context, alert| {
         let stops: HashSet<_> = alert
             .informed_entity
             .iter()
@@ -202,7 +202,7 @@ pub static ALERT_LISTS_WHOLE_ROUTE: Rule = Rule {
             .collect();
         let names_a_route =
             alert.informed_entity.iter().any(|it| it.route_id.is_some() && it.stop_id.is_none());
-        scene.schedules().iter().filter(|_| stops.len() >= 3 && !names_a_route).find_map(|schedule| {
+        context.schedules().iter().filter(|_| stops.len() >= 3 && !names_a_route).find_map(|schedule| {
             let is_listed = |stop: &crate::schedule::StopIx| stops.contains(schedule.stop_ids.name(*stop));
             let (route, _) = schedule
                 .stops_by_route()

@@ -18,34 +18,34 @@ pub static UNKNOWN_ROUTE: Rule = Rule {
     needs: &[Need::Routes],
     follows: &[&matching::UNKNOWN_TRIP],
     checks: &[
-        Check::Trip(|scene, trip| unknown_route(scene, filled(&trip.descriptor.route_id))),
-        Check::Selector(|scene, selector| unknown_route(scene, filled(&selector.route_id))),
+        Check::Trip(|context, trip| unknown_route(context, filled(&trip.descriptor.route_id))),
+        Check::Selector(|context, selector| unknown_route(context, filled(&selector.route_id))),
     ],
     ..ERROR
 };
 
-fn unknown_route(scene: &Scene, id: Option<&[u8]>) -> Fault {
-    id.filter(|id| !scene.knows_route(id)).map(|id| format!("route_id {}", lossy(id)))
+fn unknown_route(context: &SnapshotContext, id: Option<&[u8]>) -> Flaw {
+    id.filter(|id| !context.knows_route(id)).map(|id| format!("route_id {}", lossy(id)))
 }
 
 /// The route that a trip is scheduled on, when `stated` is another route of the schedule.
-pub(super) fn other_route(scene: &Scene, trip: Option<&[u8]>, stated: Option<&[u8]>) -> Fault {
+pub(super) fn other_route(context: &SnapshotContext, trip: Option<&[u8]>, stated: Option<&[u8]>) -> Flaw {
     let stated = stated?;
     let mut scheduled = None;
-    for (at, trip) in scene.resolver.trips_named(trip?) {
-        let schedule = &scene.schedules()[at];
+    for (at, trip) in context.resolver.trips_named(trip?) {
+        let schedule = &context.schedules()[at];
         let route = schedule.trip(trip).route;
         if schedule.route_ids.get(stated) == Some(route) || schedule.route_ids.name(route).is_empty() {
             return None;
         }
         scheduled = Some(schedule.route_ids.name(route));
     }
-    let scheduled = scheduled.filter(|_| scene.knows_route(stated))?;
+    let scheduled = scheduled.filter(|_| context.knows_route(stated))?;
     Some(format!("route_id {}, scheduled on {}", lossy(stated), lossy(scheduled)))
 }
 
-fn route_mismatch(scene: &Scene, descriptor: &TripDescriptor) -> Fault {
-    other_route(scene, descriptor.named_trip(), filled(&descriptor.route_id))
+fn route_mismatch(context: &SnapshotContext, descriptor: &TripDescriptor) -> Flaw {
+    other_route(context, descriptor.named_trip(), filled(&descriptor.route_id))
 }
 
 pub static ROUTE_MISMATCH: Rule = Rule {
@@ -56,12 +56,12 @@ pub static ROUTE_MISMATCH: Rule = Rule {
     fix: "Send the route_id that trips.txt gives the trip.",
     needs: &[Need::Schedule],
     checks: &[
-        Check::Trip(|scene, trip| {
+        Check::Trip(|context, trip| {
             let run = trip.resolution.trip()?;
             let agrees = run.is_on_route(filled(&trip.descriptor.route_id)?);
-            if agrees { None } else { route_mismatch(scene, trip.descriptor) }
+            if agrees { None } else { route_mismatch(context, trip.descriptor) }
         }),
-        Check::Selector(|scene, selector| route_mismatch(scene, selector.trip.as_ref()?)),
+        Check::Selector(|context, selector| route_mismatch(context, selector.trip.as_ref()?)),
     ],
     ..ERROR
 };
@@ -197,14 +197,14 @@ pub static DUPLICATE_TRIP_UPDATE: Rule = Rule {
     fault: "an earlier update is for the same run",
     about: "There may be one update for each run. Apps show whichever they read last.",
     fix: "Merge them. For an extra vehicle on the trip, use DUPLICATED.",
-    checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        let mut runs = HashSet::with_capacity_and_hasher(scene.mentions.len(), Default::default());
+    checks: &[Check::Snapshot(Scope::Trips, |context| {
+        let mut runs = HashSet::with_capacity_and_hasher(context.mentions.len(), Default::default());
         let mut seen = HashSet::default();
         // Copies share their original's id, and an ADDED twin of a NEW trip is the advised migration.
         let is_plain = |it: &&Mention| {
             it.update.is_some() && it.relationship != Relationship::Duplicated && it.trip_id().is_some()
         };
-        DUPLICATE_TRIP_UPDATE.over("trip updates", scene.mentions.iter().filter(is_plain), |mention| {
+        DUPLICATE_TRIP_UPDATE.over("trip updates", context.mentions.iter().filter(is_plain), |mention| {
             let it = mention.descriptor;
             let kind = (it.modified_trip.is_some(), mention.relationship == Relationship::Added);
             let is_new = match mention.run().filter(|run| run.frequencies().is_empty()) {
@@ -245,9 +245,9 @@ pub static VEHICLE_ID_MISSING: Rule = Rule {
     about: "Apps cannot follow the vehicle from one poll or trip to the next.",
     fix: "Send a stable vehicle.id.",
     differs: Some("Cancelled trips, and updates for runs that have not started, need no vehicle."),
-    checks: &[Check::Trip(|scene, trip| {
+    checks: &[Check::Trip(|context, trip| {
         let is_ahead = trip.update.is_some()
-            && trip.run().and_then(|run| run.span).is_some_and(|(start, _)| start > scene.now().unix());
+            && trip.run().and_then(|run| run.span).is_some_and(|(start, _)| start > context.now().unix());
         flag(trip.vehicle_id().is_none() && !trip.relationship.is_cancelled() && !is_ahead)
     })],
     ..WARNING

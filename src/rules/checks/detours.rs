@@ -21,12 +21,12 @@ pub static BAD_SHAPE: Rule = Rule {
     fault: "the realtime shape is not usable",
     about: "A Shape needs an id that shapes.txt does not have, and an encoded polyline of at least two points.",
     fix: "Send the trip's whole path under a new shape_id.",
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         let shape = entity.shape.as_ref()?;
         first_of([
             (filled(&shape.shape_id).is_none(), "no shape_id"),
             (
-                filled(&shape.shape_id).is_some_and(|id| scene.is_scheduled_shape(id)),
+                filled(&shape.shape_id).is_some_and(|id| context.is_scheduled_shape(id)),
                 "the schedule has that shape_id",
             ),
             (
@@ -43,12 +43,12 @@ pub static BAD_REALTIME_STOP: Rule = Rule {
     fault: "the realtime stop is not usable",
     about: "A Stop needs a name, coordinates, and an id that stops.txt does not have.",
     fix: "Fill in the field named.",
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         let stop = entity.stop.as_ref()?;
         first_of([
             (filled(&stop.stop_id).is_none(), "no stop_id"),
             (
-                filled(&stop.stop_id).is_some_and(|id| scene.scheduled_stop(id).is_some()),
+                filled(&stop.stop_id).is_some_and(|id| context.scheduled_stop(id).is_some()),
                 "the schedule has that stop_id",
             ),
             (stop.stop_name.as_ref().is_none_or(|name| name.translation.is_empty()), "no stop_name"),
@@ -76,7 +76,7 @@ pub static BAD_MODIFICATION: Rule = Rule {
     about: "They must select trips that are not already replaced, give valid dates, say where each change starts, and \
             have travel times that rise. Apps show the trip without its detour otherwise.",
     fix: "Correct the field named.",
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         let it = entity.trip_modifications.as_ref()?;
         let any = |faulty: fn(&Modification) -> bool| it.modifications.iter().any(faulty);
         first_of([
@@ -103,7 +103,7 @@ pub static BAD_MODIFICATION: Rule = Rule {
             ),
             (
                 selected_trips(it)
-                    .any(|id| scene.news().any(|news| news.replaced.contains(&fingerprint(id)))),
+                    .any(|id| context.gist().any(|gist| gist.replaced.contains(&fingerprint(id)))),
                 "a selected trip is also a REPLACEMENT",
             ),
         ])
@@ -118,7 +118,7 @@ pub static MODIFICATION_NAMES_UNKNOWN: Rule = Rule {
     about: "A selected trip or stop is defined nowhere, or a replacement stop is a station.",
     fix: "Use ids from the schedule, or from Stop entities.",
     needs: &[Need::Stops],
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         let it = entity.trip_modifications.as_ref()?;
         let replacements = || {
             it.modifications
@@ -127,10 +127,10 @@ pub static MODIFICATION_NAMES_UNKNOWN: Rule = Rule {
                 .map(|it| filled(&it.stop_id).unwrap_or_default())
         };
         let selected = it.modifications.iter().flat_map(selectors).filter_map(|it| filled(&it.stop_id));
-        let stop = (selected.chain(replacements()).find(|id| !scene.knows_stop(id))).or_else(|| {
-            replacements().find(|id| scene.scheduled_stop(id).is_some_and(|stop| stop.is_structure))
+        let stop = (selected.chain(replacements()).find(|id| !context.knows_stop(id))).or_else(|| {
+            replacements().find(|id| context.scheduled_stop(id).is_some_and(|stop| stop.is_structure))
         });
-        let trip = || selected_trips(it).find(|id| !scene.knows_trip(id));
+        let trip = || selected_trips(it).find(|id| !context.knows_trip(id));
         stop.map(|id| format!("stop {}", quoted(id)))
             .or_else(|| trip().map(|id| format!("trip {}", quoted(id))))
     })],
@@ -144,11 +144,11 @@ pub static MODIFICATION_FAR_AHEAD: Rule = Rule {
     about: "Realtime is for the coming week. Later changes belong in the schedule.",
     fix: "List only the dates of the next 7 days.",
     needs: &[Need::Clock],
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         let dates =
             entity.trip_modifications.as_ref()?.service_dates.iter().filter_map(|date| parse_date(date));
         // The eighth day allows for the agency's time zone.
-        let horizon = add_days(scene.now().date_in(&jiff::tz::TimeZone::UTC), 8);
+        let horizon = add_days(context.now().date_in(&jiff::tz::TimeZone::UTC), 8);
         dates.max().filter(|date| *date > horizon).map(|date| date.to_string())
     })],
     ..WARNING

@@ -21,7 +21,7 @@ pub static EXTRA_TRIP_ID_TAKEN: Rule = Rule {
         "Covers NEW and DUPLICATED trips too, and allows ADDED beside DUPLICATED under one id, as the specification's guide to migrating does.",
     ),
     needs: &[Need::Schedule],
-    checks: &[Check::Trip(|scene, trip| {
+    checks: &[Check::Trip(|context, trip| {
         let id = match trip.relationship {
             Relationship::Added | Relationship::New => trip.trip_id(),
             Relationship::Duplicated => filled(&properties(trip)?.trip_id),
@@ -29,8 +29,8 @@ pub static EXTRA_TRIP_ID_TAKEN: Rule = Rule {
         };
         let is_its_twin = |it: &Mention| it.relationship == Relationship::Duplicated && it.trip_id() == id;
         let is_migrating =
-            || trip.relationship == Relationship::Added && scene.mentions.iter().any(is_its_twin);
-        flag(scene.knows_trip(id?) && !is_migrating())
+            || trip.relationship == Relationship::Added && context.mentions.iter().any(is_its_twin);
+        flag(context.knows_trip(id?) && !is_migrating())
     })],
     ..ERROR
 };
@@ -128,10 +128,10 @@ pub static DUPLICATE_WITHOUT_UPDATE: Rule = Rule {
     fault: "no trip update creates this DUPLICATED trip",
     about: "The position of a copy carries the copy's id, which a trip update must define. Apps cannot place the vehicle otherwise.",
     fix: "Use the update's trip_properties.trip_id as the position's trip_id.",
-    checks: &[Check::Position(|scene, trip, _| {
+    checks: &[Check::Position(|context, trip, _| {
         let id = fingerprint(trip.trip_id().filter(|_| trip.relationship == Relationship::Duplicated)?);
-        let has_updates = scene.news().any(|news| news.has_recent_updates(scene.now()));
-        flag(has_updates && !scene.news().any(|news| news.duplicates.contains(&id)))
+        let has_updates = context.gist().any(|gist| gist.has_recent_updates(context.now()));
+        flag(has_updates && !context.gist().any(|gist| gist.duplicates.contains(&id)))
     })],
     ..WARNING
 };
@@ -143,11 +143,11 @@ pub static UNKNOWN_SHAPE: Rule = Rule {
     about: "A trip's properties or a modification name a shape that is neither in shapes.txt nor in this feed, so apps cannot draw the detour.",
     fix: "Add a Shape entity, and refer to its shape_id rather than its entity id.",
     needs: &[Need::Shapes],
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         let of_update = entity.trip_update.iter().flat_map(|it| &it.trip_properties).map(|it| &it.shape_id);
         let of_modification =
             entity.trip_modifications.iter().flat_map(|it| &it.selected_trips).map(|it| &it.shape_id);
-        of_update.chain(of_modification).filter_map(filled).find(|id| !scene.knows_shape(id)).map(quoted)
+        of_update.chain(of_modification).filter_map(filled).find(|id| !context.knows_shape(id)).map(quoted)
     })],
     ..ERROR
 };
@@ -177,14 +177,15 @@ pub static CANCELLATION_WITHOUT_ALERT: Rule = Rule {
     about: "A trip is cancelled on more than one date, and no NO_SERVICE alert names it or its route. Judged only where we also watch the agency's alerts.",
     fix: "Publish a NO_SERVICE alert for those trips and dates.",
     needs: &[Need::Schedule],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        let cancelled = scene.mentions.iter().filter(|it| it.relationship == Relationship::Canceled);
+    checks: &[Check::Snapshot(Scope::Trips, |context| {
+        let cancelled = context.mentions.iter().filter(|it| it.relationship == Relationship::Canceled);
         let by_trip =
             cancelled.filter_map(Mention::run).sorted_by_key(|run| run.key).chunk_by(|run| run.id());
         CANCELLATION_WITHOUT_ALERT.over("cancelled trips", by_trip.into_iter(), |(id, runs)| {
             let runs: Vec<_> = runs.dedup_by(|a, b| a.key.date == b.key.date).collect();
-            let unexplained =
-                || scene.news().any(|it| it.from_alerts_feed) && !scene.news().any(|it| it.suspends(runs[0]));
+            let unexplained = || {
+                context.gist().any(|it| it.from_alerts_feed) && !context.gist().any(|it| it.suspends(runs[0]))
+            };
             (runs.len() > 1 && unexplained()).then(|| format!("trip {}", lossy(id)))
         })
     })],

@@ -20,17 +20,18 @@ pub static OUR_CLOCK: Rule = Rule {
             OUR_CLOCK.finding(format!("our clock is {} {side} the server's", seconds(error))).into()
         }
         None if setting.poll.outcome.is_ok() => Verdict::Pass,
-        None => Verdict::Idle,
+        None => Verdict::Undecided,
     })],
     ..CRITICAL
 };
 
 /// Passes when a body came, and says nothing of failures that `describe` leaves to other rules.
-fn on_failure(setting: &Setting, describe: impl Fn(&Failure) -> Option<Finding>) -> Verdict {
+fn on_failure(setting: &PollContext, describe: impl Fn(&Failure) -> Option<Finding>) -> Verdict {
     match &setting.poll.outcome {
         Ok(_) => Verdict::Pass,
-        Err(failure) => describe(failure)
-            .map_or(Verdict::Idle, |finding| Finding { kind: Some(failure.kind.into()), ..finding }.into()),
+        Err(failure) => describe(failure).map_or(Verdict::Undecided, |finding| {
+            Finding { kind: Some(failure.kind.into()), ..finding }.into()
+        }),
     }
 }
 
@@ -59,7 +60,7 @@ pub static UNREACHABLE: Rule = Rule {
 };
 
 /// The start of a text body, for a message.
-fn excerpt(setting: &Setting) -> String {
+fn excerpt(setting: &PollContext) -> String {
     let body = setting.poll.outcome.as_deref().unwrap_or_default();
     setting.secrets.clean(&lossy(&body[..body.len().min(8192)]).split_whitespace().join(" "), 160)
 }
@@ -119,7 +120,7 @@ pub static UNPARSABLE: Rule = Rule {
     may_sleep: true,
     follows: &[&ACCESS_DENIED],
     checks: &[Check::Poll(|setting| match setting.decoded {
-        None => Verdict::Idle,
+        None => Verdict::Undecided,
         Some(Ok(_)) => Verdict::Pass,
         Some(Err(error)) => Finding {
             kind: Some(error.kind()),
@@ -148,7 +149,7 @@ pub static NOT_FETCHED: Rule = Rule {
     fix: "Check the feed where its secret is available.",
     checks: &[
         Check::Poll(|setting| not_fetched(setting.poll.outcome.as_ref().err())),
-        Check::Schedule(|scene| not_fetched(scene.failure.map(|(failure, _)| failure))),
+        Check::Schedule(|context| not_fetched(context.failure.map(|(failure, _)| failure))),
     ],
     ..WARNING
 };
@@ -165,7 +166,7 @@ pub static SLOW_RESPONSE: Rule = Rule {
     about: "The feed arrives, but takes more than 5 seconds. Some consumers give up sooner.",
     fix: "Serve a prepared file, compressed, rather than building it for each request.",
     checks: &[Check::Poll(|setting| match setting.poll.took {
-        _ if setting.poll.outcome.is_err() => Verdict::Idle,
+        _ if setting.poll.outcome.is_err() => Verdict::Undecided,
         took if took.as_secs_f64() > 5.0 => {
             SLOW_RESPONSE.finding(format!("the response took {}", span(took))).into()
         }

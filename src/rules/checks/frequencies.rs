@@ -62,7 +62,7 @@ pub static UNSCHEDULED_MISUSED: Rule = Rule {
     ..ERROR
 };
 
-fn off_grid(windows: &[Frequency], start: Option<i32>) -> Fault {
+fn off_grid(windows: &[Frequency], start: Option<i32>) -> Flaw {
     let start = start.filter(|_| !windows.is_empty() && windows.iter().all(|window| window.exact))?;
     (!windows.iter().any(|window| window.admits(start)))
         .then(|| format!("start_time {}", format_clock(start)))
@@ -78,10 +78,10 @@ pub static START_OFF_HEADWAY: Rule = Rule {
     needs: &[Need::Schedule],
     checks: &[
         Check::Trip(|_, trip| trip.run().and_then(|run| off_grid(run.frequencies(), run.key.start))),
-        Check::Selector(|scene, selector| {
+        Check::Selector(|context, selector| {
             let descriptor = selector.trip.as_ref()?;
-            let (at, trip) = scene.resolver.trips_named(descriptor.named_trip()?).next()?;
-            off_grid(scene.schedules()[at].frequencies(trip), parse_clock(descriptor.named_time()?))
+            let (at, trip) = context.resolver.trips_named(descriptor.named_trip()?).next()?;
+            off_grid(context.schedules()[at].frequencies(trip), parse_clock(descriptor.named_time()?))
         }),
     ],
     ..ERROR
@@ -121,10 +121,10 @@ pub static HEADWAY_START_SHIFTED: Rule = Rule {
     about: "One vehicle's start_time on a repeating trip moved by less than half the trip's length. It is part of the \
             run's name, so apps see a new run each time.",
     fix: "Keep the first start_time, and put the change in the stop updates.",
-    needs: &[Need::Schedule, Need::Past],
-    checks: &[Check::Trip(|scene, trip| {
+    needs: &[Need::Schedule, Need::PreviousPoll],
+    checks: &[Check::Trip(|context, trip| {
         let run = trip.run().filter(|_| trip.keeps_headway)?;
-        let before = scene.past.sighting(trip)?.run.filter(|before| before.trip == run.key.trip)?;
+        let before = context.past.sighting(trip)?.run.filter(|before| before.trip == run.key.trip)?;
         let (shift, (start, end)) = (i64::from(run.key.start? - before.start?), run.span?);
         (shift != 0 && shift.abs() * 2 < end - start).then(|| format!("by {}", seconds(shift)))
     })],

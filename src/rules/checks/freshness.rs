@@ -7,11 +7,11 @@ use crate::resolve::{Age, AgeBasis};
 use crate::rules::TimedTrips;
 
 /// Why lateness and emptiness are not held against the feed now.
-fn excuse(scene: &Scene) -> Option<&'static str> {
-    match scene.out_of_service() {
-        _ if scene.schedule_loading => Some("the schedule is still loading"),
+fn excuse(context: &SnapshotContext) -> Option<&'static str> {
+    match context.out_of_service() {
+        _ if context.schedule_loading => Some("the schedule is still loading"),
         true => Some("the agency is not in service"),
-        false if scene.losses.is_some_and(|it| it.rests_on_too_few_runs) => {
+        false if context.losses.is_some_and(|it| it.rests_on_too_few_runs) => {
             Some("too few runs are under way to tell yet")
         }
         false => None,
@@ -19,10 +19,10 @@ fn excuse(scene: &Scene) -> Option<&'static str> {
 }
 
 /// Names an offset of whole hours that equals the agency's own, the mark of local time sent as Unix time.
-fn zone_hint(scene: &Scene, ahead_by: i64) -> String {
-    let zone = scene.schedules().iter().find_map(|schedule| schedule.zone.as_ref());
+fn zone_hint(context: &SnapshotContext, ahead_by: i64) -> String {
+    let zone = context.schedules().iter().find_map(|schedule| schedule.zone.as_ref());
     let hours = (ahead_by as f64 / 3600.0).round() as i64;
-    let offset = zone.map_or(hours * 3600, |zone| i64::from(scene.now().in_zone(zone).offset().seconds()));
+    let offset = zone.map_or(hours * 3600, |zone| i64::from(context.now().in_zone(zone).offset().seconds()));
     if offset != 0 && offset.abs() <= 14 * 3600 && (ahead_by.abs() - offset.abs()).abs() <= 120 {
         return format!("; an offset of {} suggests local time written as Unix time", seconds(offset));
     }
@@ -39,47 +39,47 @@ pub static STALE: Rule = Rule {
     fix: "Restart whatever writes the feed, and check for a cache in front of it.",
     explains: &[Loss::StaleFeed],
     needs: &[Need::Clock],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| {
-        let Some(age) = scene.observation.age else {
+    checks: &[Check::Snapshot(Scope::Trips, |context| {
+        let Some(age) = context.observation.age else {
             return Verdict::Skipped("the snapshot has no timestamp");
         };
         let has_only_content = age.basis == AgeBasis::LastChange;
-        if has_only_content && scene.snapshot.entities.is_empty() {
-            return Verdict::Idle;
+        if has_only_content && context.snapshot.entities.is_empty() {
+            return Verdict::Undecided;
         }
-        if !scene.is_old() {
-            let is_proven = !has_only_content || scene.observation.content.has_changed;
-            return if is_proven && age.seconds <= scene.stale_after() / 2 {
+        if !context.is_old() {
+            let is_proven = !has_only_content || context.observation.content.has_changed;
+            return if is_proven && age.seconds <= context.stale_after() / 2 {
                 Verdict::Pass
             } else {
-                Verdict::Idle
+                Verdict::Undecided
             };
         }
-        staleness_excuse(scene).map_or_else(|| stale(scene, age).into(), Verdict::Skipped)
+        staleness_excuse(context).map_or_else(|| stale(context, age).into(), Verdict::Skipped)
     })],
     ..CRITICAL
 };
 
-fn staleness_excuse(scene: &Scene) -> Option<&'static str> {
-    if scene.was_stale_in_service && !scene.schedule_loading { None } else { excuse(scene) }
+fn staleness_excuse(context: &SnapshotContext) -> Option<&'static str> {
+    if context.was_stale_in_service && !context.schedule_loading { None } else { excuse(context) }
 }
 
-fn stale(scene: &Scene, age: Age) -> Finding {
+fn stale(context: &SnapshotContext, age: Age) -> Finding {
     let what = match age.basis {
         AgeBasis::Header => "the header's timestamp is",
         AgeBasis::Entities => "the newest entity is",
         AgeBasis::LastChange => "the content is",
     };
-    let since = Time::from_unix(scene.now().unix() - age.seconds);
-    let hint = zone_hint(scene, -age.seconds);
+    let since = Time::from_unix(context.now().unix() - age.seconds);
+    let hint = zone_hint(context, -age.seconds);
     let mut finding = STALE.finding(format!("{what} {} old, from {since}{hint}", seconds(age.seconds)));
-    let advanced_at = scene.past.header_advanced_at(scene.header_time, scene.now());
-    if advanced_at.is_some_and(|at| scene.now().since(at) < scene.settings().stale_after / 2) {
+    let advanced_at = context.past.header_advanced_at(context.header_time, context.now());
+    if advanced_at.is_some_and(|at| context.now().since(at) < context.settings().stale_after / 2) {
         finding.kind = Some(FindingKind::Behind);
     } else {
         finding.data_time = Some(since);
     }
-    if scene.losses.is_some_and(|losses| losses.is_covered_elsewhere) {
+    if context.losses.is_some_and(|losses| losses.is_covered_elsewhere) {
         finding.severity = Severity::Error;
     }
     finding
@@ -96,28 +96,28 @@ pub static EMPTY: Rule = Rule {
     rests_on_schedule: Dependence::Partly,
     needs: &[Need::Clock],
     follows: &[&STALE],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| match (excuse(scene), scene.losses) {
-        _ if !scene.feed.kind.carries_trips() || scene.is_partial_by_design() => Verdict::Idle,
-        _ if scene.entities_of_kind() > 0 => Verdict::Pass,
+    checks: &[Check::Snapshot(Scope::Trips, |context| match (excuse(context), context.losses) {
+        _ if !context.feed.kind.carries_trips() || context.is_partial_by_design() => Verdict::Undecided,
+        _ if context.entities_of_kind() > 0 => Verdict::Pass,
         (Some(reason), _) => Verdict::Skipped(reason),
         (None, None) => Verdict::Skipped("without a timetable, it is not known whether trips are running"),
         (None, Some(losses)) => {
-            let others = match scene.snapshot.entities.len() {
+            let others = match context.snapshot.entities.len() {
                 0 => String::new(),
                 count => format!(" (only {count} entities of other kinds)"),
             };
             let runs = losses.expected();
             let under_way = crate::model::text::counted(runs, "run");
-            let message = format!("the feed has no {}{others} with {under_way} under way", scene.feed.kind);
+            let message = format!("the feed has no {}{others} with {under_way} under way", context.feed.kind);
             Finding { count: runs, of: runs, severity: Severity::Warning, ..EMPTY.finding(message) }.into()
         }
     })],
     ..CRITICAL
 };
 
-fn entity_ages<'a>(scene: &'a Scene) -> impl Iterator<Item = (&'a Mention<'a>, i64)> {
-    let now = scene.now().unix();
-    let live = scene.mentions.iter().filter(|mention| !mention.relationship.is_cancelled());
+fn entity_ages<'a>(context: &'a SnapshotContext) -> impl Iterator<Item = (&'a Mention<'a>, i64)> {
+    let now = context.now().unix();
+    let live = context.mentions.iter().filter(|mention| !mention.relationship.is_cancelled());
     live.filter_map(move |mention| Some((mention, now - posix_stamp(mention.timestamp())?)))
 }
 
@@ -131,39 +131,39 @@ pub static STALE_ENTITIES: Rule = Rule {
     fix: "The feed is being rewritten from a source that has stopped. Restart that source.",
     explains: &[Loss::OldData],
     needs: &[Need::Clock, Need::Fresh],
-    checks: &[Check::AfterAudit(|scene, timed| match staleness_excuse(scene) {
+    checks: &[Check::AfterAudit(|context, timed| match staleness_excuse(context) {
         Some(reason) => Verdict::Skipped(reason),
-        None if scene.losses.is_some() => Verdict::Pass,
-        None => stale_by_share(scene, timed),
+        None if context.losses.is_some() => Verdict::Pass,
+        None => stale_by_share(context, timed),
     })],
     ..CRITICAL
 };
 
-fn stale_by_share(scene: &Scene, timed: TimedTrips) -> Verdict {
-    let is_old = |(_, age): &(&Mention, i64)| *age > scene.stale_after();
-    let (old, stamped) = (entity_ages(scene).filter(is_old).count(), entity_ages(scene).count());
+fn stale_by_share(context: &SnapshotContext, timed: TimedTrips) -> Verdict {
+    let is_old = |(_, age): &(&Mention, i64)| *age > context.stale_after();
+    let (old, stamped) = (entity_ages(context).filter(is_old).count(), entity_ages(context).count());
     // A few dated entities cannot speak for many undated ones.
     let measures = [
-        (stamped * 2 >= scene.mentions.len(), old, stamped, "entity timestamps"),
-        (!scene.is_partial_by_design(), timed.finished, timed.all, "audited trips' predictions"),
+        (stamped * 2 >= context.mentions.len(), old, stamped, "entity timestamps"),
+        (!context.is_partial_by_design(), timed.finished, timed.all, "audited trips' predictions"),
     ];
-    let usable = measures.into_iter().filter(|(_, _, of, _)| *of >= scene.minimum());
+    let usable = measures.into_iter().filter(|(_, _, of, _)| *of >= context.minimum());
     let parts = usable.map(|(speaks, count, of, things)| {
         (if speaks { share(count, of).unwrap_or(0.0) } else { 0.0 }, count, of, things)
     });
     let Some((part, count, of, things)) = parts.max_by(|a, b| a.0.total_cmp(&b.0)) else {
-        return Verdict::Idle;
+        return Verdict::Undecided;
     };
-    let threshold = scene.settings().stale_threshold;
+    let threshold = context.settings().stale_threshold;
     if part < threshold - 1e-9 {
-        return if part < threshold / 2.0 { Verdict::Pass } else { Verdict::Idle };
+        return if part < threshold / 2.0 { Verdict::Pass } else { Verdict::Undecided };
     }
     let examples =
-        entity_ages(scene).filter(is_old).map(|(it, age)| format!("{}: {} old", it.label(), seconds(age)));
+        entity_ages(context).filter(is_old).map(|(it, age)| format!("{}: {} old", it.label(), seconds(age)));
     Finding { share: 1.0, ..STALE_ENTITIES.counted(count, of, things, examples) }.into()
 }
 
-fn odd_unit(timestamp: Option<u64>) -> Fault {
+fn odd_unit(timestamp: Option<u64>) -> Flaw {
     let time = stamp(timestamp).filter(|time| !is_posix(*time))?;
     Some(format!("{time}{}", if is_posix(time / 1000) { " (milliseconds)" } else { "" }))
 }
@@ -210,10 +210,10 @@ pub static OLD_HEADER: Rule = Rule {
     ),
     needs: &[Need::Clock],
     follows: &[&STALE],
-    checks: &[Check::Header(|scene, _| {
-        let allowed = if scene.feed.kind == FeedKind::Alerts { 600 } else { 65 };
-        let age = scene.now().unix() - scene.header_time?;
-        (age > allowed && (scene.feed.kind == FeedKind::Alerts || !scene.out_of_service()))
+    checks: &[Check::Header(|context, _| {
+        let allowed = if context.feed.kind == FeedKind::Alerts { 600 } else { 65 };
+        let age = context.now().unix() - context.header_time?;
+        (age > allowed && (context.feed.kind == FeedKind::Alerts || !context.out_of_service()))
             .then(|| format!("{} old", seconds(age)))
     })],
     ..WARNING
@@ -229,20 +229,20 @@ pub static OLD_POSITION: Rule = Rule {
     fix: "Report more often, or drop vehicles that have gone quiet.",
     needs: &[Need::Clock, Need::Fresh],
     follows: &[&STALE_ENTITIES],
-    checks: &[Check::Position(|scene, trip, position| {
+    checks: &[Check::Position(|context, trip, position| {
         // How old the snapshot itself is, `old-header` says.
-        let made_at = scene.header_time.unwrap_or(i64::MAX).min(scene.now().unix());
+        let made_at = context.header_time.unwrap_or(i64::MAX).min(context.now().unix());
         let age = made_at - posix_stamp(position.timestamp)?;
         let is_between_runs =
-            trip.run().is_some_and(|run| run.span.is_some() && !run.is_mid_run(scene.now()));
+            trip.run().is_some_and(|run| run.span.is_some() && !run.is_mid_run(context.now()));
         (age > 90 && trip.has_descriptor() && !is_between_runs).then(|| format!("{} old", seconds(age)))
     })],
     ..WARNING
 };
 
-fn ahead(scene: &Scene, timestamp: Option<u64>) -> Fault {
-    let ahead = posix_stamp(timestamp)? - scene.now().unix();
-    (ahead > 60).then(|| format!("{} ahead{}", seconds(ahead), zone_hint(scene, ahead)))
+fn ahead(context: &SnapshotContext, timestamp: Option<u64>) -> Flaw {
+    let ahead = posix_stamp(timestamp)? - context.now().unix();
+    (ahead > 60).then(|| format!("{} ahead{}", seconds(ahead), zone_hint(context, ahead)))
 }
 
 pub static FUTURE_TIMESTAMP: Rule = Rule {
@@ -253,8 +253,8 @@ pub static FUTURE_TIMESTAMP: Rule = Rule {
     fix: "Synchronise the clock, and send Unix time, which has no time zone.",
     needs: &[Need::Clock],
     checks: &[
-        Check::Header(|scene, it| ahead(scene, it.timestamp)),
-        Check::Trip(|scene, it| ahead(scene, it.timestamp())),
+        Check::Header(|context, it| ahead(context, it.timestamp)),
+        Check::Trip(|context, it| ahead(context, it.timestamp())),
     ],
     ..ERROR
 };
@@ -266,8 +266,8 @@ pub static ENTITY_NEWER_THAN_HEADER: Rule = Rule {
     about: "The header says when the feed was made, so nothing in it can be newer.",
     fix: "Stamp the header last, from the same clock.",
     differs: Some("Allows the 2 seconds of clock difference that the specification tolerates."),
-    checks: &[Check::Trip(|scene, trip| {
-        let lead = posix_stamp(trip.timestamp())? - scene.header_time?;
+    checks: &[Check::Trip(|context, trip| {
+        let lead = posix_stamp(trip.timestamp())? - context.header_time?;
         (lead > 2).then(|| format!("by {}", seconds(lead)))
     })],
     ..ERROR
@@ -282,13 +282,13 @@ pub static CONTENT_CHANGED_SAME_TIMESTAMP: Rule = Rule {
     differs: Some(
         "Silent when the header is under 2 seconds old: two versions can be made within one second.",
     ),
-    needs: &[Need::Past],
-    checks: &[Check::Header(|scene, _| {
-        let (last, time) = (scene.past.last()?, scene.header_time?);
+    needs: &[Need::PreviousPoll],
+    checks: &[Check::Header(|context, _| {
+        let (last, time) = (context.past.last()?, context.header_time?);
         flag(
             last.header_time.value == Some(time)
-                && last.content != scene.observation.content.fingerprint.value
-                && scene.now().unix() - time >= 2,
+                && last.content != context.observation.content.fingerprint.value
+                && context.now().unix() - time >= 2,
         )
     })],
     ..ERROR
@@ -301,10 +301,10 @@ pub static TIMESTAMP_WENT_BACK: Rule = Rule {
     about: "The header is more than 30 seconds older than in the poll before. Riders see vehicles jump back.",
     fix: "Look for a server behind the load balancer that lags, or use sticky sessions.",
     differs: Some("Ignores steps of up to 30 seconds, which any load balancer produces."),
-    needs: &[Need::Past],
+    needs: &[Need::PreviousPoll],
     follows: &[&STALE],
-    checks: &[Check::Header(|scene, _| {
-        let step = scene.past.last()?.header_time.value? - scene.header_time?;
+    checks: &[Check::Header(|context, _| {
+        let step = context.past.last()?.header_time.value? - context.header_time?;
         (step > 30).then(|| format!("by {}", seconds(step)))
     })],
     ..ERROR
@@ -319,12 +319,12 @@ pub static SLOW_REFRESH: Rule = Rule {
     differs: Some(
         "Measures how long one header is served, since the gap between two headers mostly shows how often we poll.",
     ),
-    needs: &[Need::Past, Need::Fresh],
-    checks: &[Check::Header(|scene, _| {
-        let last = scene.past.last()?.header_time;
-        let served = scene.now().since(last.since);
-        let is_due = scene.feed.kind.carries_trips() && !scene.out_of_service();
-        (is_due && last.value == Some(scene.header_time?) && served.as_secs() > 30)
+    needs: &[Need::PreviousPoll, Need::Fresh],
+    checks: &[Check::Header(|context, _| {
+        let last = context.past.last()?.header_time;
+        let served = context.now().since(last.since);
+        let is_due = context.feed.kind.carries_trips() && !context.out_of_service();
+        (is_due && last.value == Some(context.header_time?) && served.as_secs() > 30)
             .then(|| format!("unchanged for {}", crate::model::text::span(served)))
     })],
     ..WARNING

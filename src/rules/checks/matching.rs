@@ -13,31 +13,31 @@ fn id_of(mention: &&Mention) -> String {
 }
 
 /// A finding about some trip ids, of which `costly` lose riders their realtime.
-fn about_ids(rule: &Rule, scene: &Scene, all: &[&Mention], costly: &[&Mention]) -> Finding {
+fn about_ids(rule: &Rule, context: &SnapshotContext, all: &[&Mention], costly: &[&Mention]) -> Finding {
     let shown = if costly.is_empty() { all } else { costly };
     Finding {
-        share: share(costly.len(), scene.checked_ids()).unwrap_or(0.0),
-        routes: routes_hit(scene, shown),
+        share: share(costly.len(), context.checked_ids()).unwrap_or(0.0),
+        routes: routes_hit(context, shown),
         ids: all.iter().map(id_of).collect(),
-        ..rule.counted(all.len(), scene.checked_ids(), "trip ids", shown.iter().map(id_of))
+        ..rule.counted(all.len(), context.checked_ids(), "trip ids", shown.iter().map(id_of))
     }
 }
 
 /// Critical when `harmful` ids reach the minimum, and `trip_threshold` of `checked` ones.
-fn grade(scene: &Scene, finding: Finding, harmful: usize, checked: usize) -> Verdict {
+fn grade(context: &SnapshotContext, finding: Finding, harmful: usize, checked: usize) -> Verdict {
     // Below the minimum, a few odd ids must not hold a small agency's incident open for ever.
-    let measure = if harmful < scene.minimum() { 0.0 } else { share(harmful, checked).unwrap_or(0.0) };
+    let measure = if harmful < context.minimum() { 0.0 } else { share(harmful, checked).unwrap_or(0.0) };
     Verdict::graded(
         finding,
         measure,
-        scene.settings().trip_threshold,
-        harmful >= scene.minimum(),
+        context.settings().trip_threshold,
+        harmful >= context.minimum(),
         Severity::Error,
     )
 }
 
-fn pass_if_tested(scene: &Scene) -> Verdict {
-    if scene.checked_ids() > 0 { Verdict::Pass } else { Verdict::Idle }
+fn pass_if_tested(context: &SnapshotContext) -> Verdict {
+    if context.checked_ids() > 0 { Verdict::Pass } else { Verdict::Undecided }
 }
 
 pub static UNKNOWN_TRIP: Rule = Rule {
@@ -61,43 +61,43 @@ pub static UNKNOWN_TRIP: Rule = Rule {
 };
 
 /// Whether it is a trip of the next schedule, listed ahead of its day.
-fn is_preview(scene: &Scene, mention: &Mention) -> bool {
-    let today = scene.schedules().first().map(|schedule| schedule.today(scene.now()));
+fn is_preview(context: &SnapshotContext, mention: &Mention) -> bool {
+    let today = context.schedules().first().map(|schedule| schedule.today(context.now()));
     let date = mention.descriptor.named_date().and_then(parse_date);
     let is_ahead = |starts| date.map_or(Some(add_days(starts, -1)) == today, |date| date >= starts);
     let previews = |version: &OtherVersion| {
-        version.starts.is_some_and(is_ahead) && version.holds(mention, scene.resolver)
+        version.starts.is_some_and(is_ahead) && version.holds(mention, context.resolver)
     };
-    scene.versions.iter().any(previews)
+    context.versions.iter().any(previews)
 }
 
-fn costs_riders(scene: &Scene, mention: &Mention) -> bool {
+fn costs_riders(context: &SnapshotContext, mention: &Mention) -> bool {
     // A trip that keeps a headway is UNSCHEDULED too.
     let stands_for_a_run = mention.relationship == Relationship::Unscheduled
-        && scene.schedules().iter().any(|schedule| schedule.table(Table::Frequencies).rows > 0)
-        && scene.losses.is_some_and(|losses| losses.lost_to(Loss::UnknownId) > 0);
+        && context.schedules().iter().any(|schedule| schedule.table(Table::Frequencies).rows > 0)
+        && context.losses.is_some_and(|losses| losses.lost_to(Loss::UnknownId) > 0);
     (mention.serves_riders() || stands_for_a_run)
-        && mention.is_live(scene.settings().stale_after, scene.now())
-        && !is_preview(scene, mention)
+        && mention.is_live(context.settings().stale_after, context.now())
+        && !is_preview(context, mention)
 }
 
-fn unknown_trip(scene: &Scene) -> Verdict {
+fn unknown_trip(context: &SnapshotContext) -> Verdict {
     let unread: usize =
-        scene.schedules().iter().map(|schedule| schedule.table(Table::Trips).unreadable).sum();
-    let unknown = &scene.unknown_trips;
-    let Some(Conclusion { cause, diagnosis, pairing_in_doubt }) = scene.conclusion.clone() else {
-        return pass_if_tested(scene);
+        context.schedules().iter().map(|schedule| schedule.table(Table::Trips).unreadable).sum();
+    let unknown = &context.unknown_trips;
+    let Some(Conclusion { cause, diagnosis, pairing_in_doubt }) = context.conclusion.clone() else {
+        return pass_if_tested(context);
     };
     if unknown.len() <= unread {
         return Verdict::Skipped("unreadable rows of trips.txt could hold the missing ids");
-    } else if scene.is_old() && scene.out_of_service() {
+    } else if context.is_old() && context.out_of_service() {
         return Verdict::Skipped("the snapshot is left over from the last service");
     }
-    let mut costly: Vec<_> = unknown.iter().copied().filter(|it| costs_riders(scene, it)).collect();
+    let mut costly: Vec<_> = unknown.iter().copied().filter(|it| costs_riders(context, it)).collect();
     let mut finding = Finding {
         cause: Some(cause),
         diagnosis: Some(diagnosis),
-        ..about_ids(&UNKNOWN_TRIP, scene, unknown, &costly)
+        ..about_ids(&UNKNOWN_TRIP, context, unknown, &costly)
     };
     if costly.len() < unknown.len() {
         let harmless = unknown.len() - costly.len();
@@ -106,7 +106,7 @@ fn unknown_trip(scene: &Scene) -> Verdict {
     }
 
     let before = costly.len();
-    costly.retain(|mention| !scene.follows_an_allowed_version(mention));
+    costly.retain(|mention| !context.follows_an_allowed_version(mention));
     if matches!(cause, Cause::PreviousSchedule | Cause::UpcomingSchedule) && costly.len() * 2 < before {
         finding.message += match cause {
             Cause::PreviousSchedule => {
@@ -117,22 +117,22 @@ fn unknown_trip(scene: &Scene) -> Verdict {
         return Finding { severity: Severity::Warning, ..finding }.into();
     }
     let footings: Vec<_> =
-        costly.iter().map(|mention| mention.footing(scene.schedules(), scene.now())).collect();
+        costly.iter().map(|mention| mention.footing(context.schedules(), context.now())).collect();
     let on = |wanted: Footing| footings.iter().filter(|footing| **footing == wanted).count();
-    let (foreign, checked) = (on(Footing::Foreign), scene.checked_ids());
+    let (foreign, checked) = (on(Footing::Foreign), context.checked_ids());
     let may_be_ours = on(Footing::OurStops) + on(Footing::Unclear);
-    let harmful = match scene.losses {
+    let harmful = match context.losses {
         Some(losses) if !losses.displacing.contains(&Loss::UnknownId) => on(Footing::OurStops),
         _ => may_be_ours,
     };
     // Beside another agency's trips, ours can be renamed too.
     let is_ours = if pairing_in_doubt {
-        on(Footing::OurStops) < scene.minimum() || foreign > may_be_ours * 20
+        on(Footing::OurStops) < context.minimum() || foreign > may_be_ours * 20
     } else {
         false
     };
-    let theirs = grade(scene, finding.clone(), harmful.saturating_sub(unread), checked - foreign);
-    if !is_ours && (foreign < scene.minimum() || theirs.is_critical()) {
+    let theirs = grade(context, finding.clone(), harmful.saturating_sub(unread), checked - foreign);
+    if !is_ours && (foreign < context.minimum() || theirs.is_critical()) {
         return theirs;
     }
     finding.blame = Blame::Operator;
@@ -141,7 +141,7 @@ fn unknown_trip(scene: &Scene) -> Verdict {
             "; route and stop ids do not match either, so check which schedule this feed is paired with";
     }
     let strangers = if is_ours { foreign + may_be_ours } else { foreign };
-    grade(scene, finding, strangers.saturating_sub(unread), checked)
+    grade(context, finding, strangers.saturating_sub(unread), checked)
 }
 
 pub static TRIP_NOT_RUNNING: Rule = Rule {
@@ -161,23 +161,23 @@ pub static TRIP_NOT_RUNNING: Rule = Rule {
     ..CRITICAL
 };
 
-fn trip_not_running(scene: &Scene) -> Verdict {
-    let now = scene.now();
-    if !scene.schedules().iter().any(|schedule| schedule.has_calendar()) {
+fn trip_not_running(context: &SnapshotContext) -> Verdict {
+    let now = context.now();
+    if !context.schedules().iter().any(|schedule| schedule.has_calendar()) {
         return Verdict::Skipped("the schedule's calendar is missing or partly unreadable");
     }
     let is_spoken_for = |run: &Run| {
         run.schedule.covers(now) && run.schedule.dates().is_some_and(|(_, last)| run.key.date <= last)
     };
-    let idle = scene.distinct(|it| {
+    let idle = context.distinct(|it| {
         matches!(&it.resolution, Resolution::NotRunning(run) if is_spoken_for(run))
             && !it.relationship.is_cancelled()
     });
     if idle.is_empty() {
-        return pass_if_tested(scene);
+        return pass_if_tested(context);
     }
     let live: Vec<_> =
-        idle.iter().copied().filter(|it| it.is_live(scene.settings().stale_after, now)).collect();
+        idle.iter().copied().filter(|it| it.is_live(context.settings().stale_after, now)).collect();
     let runs: Vec<_> = idle.iter().filter_map(|mention| mention.resolution.trip()).collect();
     let (cause, diagnosis) = diagnose_not_running(&runs, now);
     let mut finding = Finding {
@@ -188,24 +188,24 @@ fn trip_not_running(scene: &Scene) -> Verdict {
             .take(EXAMPLES)
             .map(|run| format!("{} on {}", lossy(run.id()), run.key.date))
             .collect(),
-        ..about_ids(&TRIP_NOT_RUNNING, scene, &idle, &idle)
+        ..about_ids(&TRIP_NOT_RUNNING, context, &idle, &idle)
     };
     if cause == Cause::WrongDate {
         finding.message += "; their start_date is one day off";
         finding.kind = Some(FindingKind::DateOffByOne);
     }
-    let harmful = match scene.losses {
+    let harmful = match context.losses {
         Some(losses) if !losses.displacing.contains(&Loss::NotRunning) => {
             let under_way = live.iter().filter(|mention| mention.claims_to_be_under_way(now)).count();
             if under_way > losses.served_by_this_feed() { under_way } else { 0 }
         }
         _ => live.len(),
     };
-    grade(scene, finding, harmful, scene.checked_ids())
+    grade(context, finding, harmful, context.checked_ids())
 }
 
-fn unknown_stop_id(scene: &Scene, id: &crate::realtime::wire::Text) -> Fault {
-    filled(id).filter(|id| !scene.knows_stop(id)).map(|id| format!("stop_id {}", lossy(id)))
+fn unknown_stop_id(context: &SnapshotContext, id: &crate::realtime::wire::Text) -> Flaw {
+    filled(id).filter(|id| !context.knows_stop(id)).map(|id| format!("stop_id {}", lossy(id)))
 }
 
 pub static UNKNOWN_STOP: Rule = Rule {
@@ -223,8 +223,8 @@ pub static UNKNOWN_STOP: Rule = Rule {
     follows: &[&UNKNOWN_TRIP],
     checks: &[
         each_stop!(|_, visit| visit.stop == StopMatch::Unknown),
-        Check::Position(|scene, _, position| unknown_stop_id(scene, &position.stop_id)),
-        Check::Selector(|scene, selector| unknown_stop_id(scene, &selector.stop_id)),
+        Check::Position(|context, _, position| unknown_stop_id(context, &position.stop_id)),
+        Check::Selector(|context, selector| unknown_stop_id(context, &selector.stop_id)),
     ],
     ..CRITICAL
 };
@@ -244,8 +244,8 @@ pub static LOW_COVERAGE: Rule = Rule {
     ..WARNING
 };
 
-fn low_coverage(scene: &Scene) -> Verdict {
-    let Some(losses) = scene.losses else {
+fn low_coverage(context: &SnapshotContext) -> Verdict {
+    let Some(losses) = context.losses else {
         return Verdict::Skipped("the feed does not set out to list every running trip");
     };
     if let Some(reason) = losses.not_judged_because {
@@ -254,7 +254,7 @@ fn low_coverage(scene: &Scene) -> Verdict {
     let served = losses.tally.served();
     let silent: usize = LOW_COVERAGE.explains.iter().map(|loss| losses.lost_to(*loss)).sum();
     let is_low =
-        (served.served as f64) < scene.settings().coverage_threshold * (served.served + silent) as f64;
+        (served.served as f64) < context.settings().coverage_threshold * (served.served + silent) as f64;
     if losses.has_baseline || served.expected < 10 || !is_low {
         return Verdict::Pass;
     }

@@ -79,10 +79,10 @@ pub static DELETED_IN_FULL_DATASET: Rule = Rule {
     about: "Deletion has a meaning only in DIFFERENTIAL feeds. Some consumers will show the entity, and some will not.",
     fix: "Leave the entity out.",
     differs: Some("An explicit false, which many libraries write, is harmless and passes."),
-    checks: &[Check::Entity(|scene, entity| {
+    checks: &[Check::Entity(|context, entity| {
         flag(
             entity.is_deleted == Some(true)
-                && !scene.snapshot.header.as_ref().is_some_and(|it| it.is_differential()),
+                && !context.snapshot.header.as_ref().is_some_and(|it| it.is_differential()),
         )
     })],
     ..ERROR
@@ -93,12 +93,12 @@ pub static MALFORMED_ENTITY: Rule = Rule {
     fault: "the entity does not decode",
     about: "We read the other entities, but most consumers drop the whole message.",
     fix: "Write the feed with a protobuf library and the current gtfs-realtime.proto.",
-    checks: &[Check::Snapshot(Scope::Any, |scene| match scene.snapshot.undecodable.as_slice() {
+    checks: &[Check::Snapshot(Scope::Any, |context| match context.snapshot.undecodable.as_slice() {
         [] => Verdict::Pass,
         bad => {
             let examples = bad.iter().map(|position| format!("entity number {position}"));
             MALFORMED_ENTITY
-                .counted(bad.len(), bad.len() + scene.snapshot.entities.len(), "entities", examples)
+                .counted(bad.len(), bad.len() + context.snapshot.entities.len(), "entities", examples)
                 .into()
         }
     })],
@@ -110,8 +110,8 @@ pub static HEADER_MISSING: Rule = Rule {
     fault: "the message has entities but no header",
     about: "The header is a required field, so most consumers drop the whole message.",
     fix: "Begin the message with a FeedHeader.",
-    checks: &[Check::Snapshot(Scope::Any, |scene| match scene.snapshot.header {
-        None if !scene.snapshot.entities.is_empty() => HEADER_MISSING.finding(HEADER_MISSING.fault).into(),
+    checks: &[Check::Snapshot(Scope::Any, |context| match context.snapshot.header {
+        None if !context.snapshot.entities.is_empty() => HEADER_MISSING.finding(HEADER_MISSING.fault).into(),
         _ => Verdict::Pass,
     })],
     ..ERROR
@@ -202,9 +202,9 @@ pub static DUPLICATE_ENTITY_ID: Rule = Rule {
     fault: "an earlier entity has the same id",
     about: "Consumers that index entities by id keep only one of them.",
     fix: "Make entity ids unique within the feed.",
-    checks: &[Check::Snapshot(Scope::Any, |scene| {
-        let mut seen = HashSet::with_capacity_and_hasher(scene.snapshot.entities.len(), Default::default());
-        let ids = scene.entities().filter_map(|entity| filled(&entity.id));
+    checks: &[Check::Snapshot(Scope::Any, |context| {
+        let mut seen = HashSet::with_capacity_and_hasher(context.snapshot.entities.len(), Default::default());
+        let ids = context.entities().filter_map(|entity| filled(&entity.id));
         DUPLICATE_ENTITY_ID
             .over("entities", ids, |id| (!seen.insert(id)).then(|| format!("entity {}", lossy(id))))
     })],

@@ -11,8 +11,8 @@ pub static OUT_BY_HOURS: Rule = Rule {
     fix: "Check the time zone and daylight saving of the system that makes the predictions.",
     explains: &[Loss::WholeHours],
     rests_on_schedule: Dependence::Wholly,
-    checks: &[Check::Update(|scene, trip| {
-        let hours = whole_hours(trip.lateness(scene.now())?).filter(|hours| (-14..0).contains(hours))?;
+    checks: &[Check::Update(|context, trip| {
+        let hours = whole_hours(trip.lateness(context.now())?).filter(|hours| (-14..0).contains(hours))?;
         (!trip.relationship.is_cancelled()).then(|| format!("{} h early", -hours))
     })],
     ..ERROR
@@ -25,8 +25,8 @@ pub static CANCELLED_BUT_RUNNING: Rule = Rule {
     fix: "Lift the cancellation when the vehicle signs in to the trip.",
     explains: &[Loss::WronglyCancelled],
     needs_history: true,
-    needs: &[Need::Timetable, Need::Past],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| CANCELLED_BUT_RUNNING.over_lost_runs(scene))],
+    needs: &[Need::Timetable, Need::PreviousPoll],
+    checks: &[Check::Snapshot(Scope::Trips, |context| CANCELLED_BUT_RUNNING.over_lost_runs(context))],
     ..ERROR
 };
 
@@ -38,7 +38,7 @@ pub static TIMETABLE_ONLY: Rule = Rule {
     fix: "Restore the link to vehicle tracking. While it is down, leave untracked trips out of the feed.",
     explains: &[Loss::Timetable],
     needs_history: true,
-    needs: &[Need::Timetable, Need::Past],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| TIMETABLE_ONLY.over_lost_runs(scene))],
+    needs: &[Need::Timetable, Need::PreviousPoll],
+    checks: &[Check::Snapshot(Scope::Trips, |context| TIMETABLE_ONLY.over_lost_runs(context))],
     ..WARNING
 };

@@ -31,8 +31,8 @@ mod stops;
 use itertools::Itertools;
 
 use super::{
-    Audit, CRITICAL, Check, Dependence, ERROR, EXAMPLES, Fault, Need, Rule, Scene, Scope, Setting, Verdict,
-    Visit, WARNING, first_of, flag,
+    Audit, CRITICAL, Check, Dependence, ERROR, EXAMPLES, Flaw, Need, PollContext, Rule, Scope,
+    SnapshotContext, Verdict, Visit, WARNING, first_of, flag,
 };
 use crate::model::text::{lossy, seconds};
 use crate::model::{Blame, FeedKind, Finding, FindingKind, Loss, RouteRef, Severity, share};
@@ -261,9 +261,12 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
 ];
 
 /// The routes of some trips, the hardest hit first.
-pub(super) fn routes_hit(scene: &Scene, trips: &[&Mention]) -> Vec<RouteRef> {
-    let counts =
-        trips.iter().filter_map(|mention| mention.route(scene.resolver)).sorted_unstable().dedup_with_count();
+pub(super) fn routes_hit(context: &SnapshotContext, trips: &[&Mention]) -> Vec<RouteRef> {
+    let counts = trips
+        .iter()
+        .filter_map(|mention| mention.route(context.resolver))
+        .sorted_unstable()
+        .dedup_with_count();
     counts
         .sorted_by_key(|(count, _)| std::cmp::Reverse(*count))
         .map(|(_, route)| route)

@@ -30,10 +30,10 @@ pub static VEHICLE_MOVED_BACKWARDS: Rule = Rule {
     about: "In mid-run it is two or more stops, or 300 m of shape, behind where it was. Usually it is signed in to the \
             trip in the other direction. Loops, out-and-back shapes and layovers do not count.",
     fix: "Check how vehicles are assigned to trips.",
-    needs: &[Need::Timetable, Need::Past],
-    checks: &[Check::Position(|scene, trip, vehicle| {
-        let run = trip.run().filter(|run| run.is_mid_run(scene.now()) && !trip.keeps_headway)?;
-        let before = scene.past.sighting(trip).filter(|it| it.run == Some(run.key))?;
+    needs: &[Need::Timetable, Need::PreviousPoll],
+    checks: &[Check::Position(|context, trip, vehicle| {
+        let run = trip.run().filter(|run| run.is_mid_run(context.now()) && !trip.keeps_headway)?;
+        let before = context.past.sighting(trip).filter(|it| it.run == Some(run.key))?;
         if before.time.zip(posix_stamp(vehicle.timestamp)).is_some_and(|(then, now)| now <= then) {
             return None;
         }
@@ -56,9 +56,9 @@ pub static VEHICLE_JUMPED: Rule = Rule {
     fault: "the vehicle moved faster than its mode can",
     about: "Between two of its own timestamps it covered more than the limit of `implausible-speed` allows, plus 300 m for GPS error.",
     fix: "Filter bad fixes, and check that two vehicles do not share an id.",
-    needs: &[Need::Past],
-    checks: &[Check::Position(|scene, trip, vehicle| {
-        let before = scene.past.sighting(trip)?;
+    needs: &[Need::PreviousPoll],
+    checks: &[Check::Position(|context, trip, vehicle| {
+        let before = context.past.sighting(trip)?;
         let elapsed = Some(posix_stamp(vehicle.timestamp)? - before.time?).filter(|elapsed| *elapsed > 0)?;
         let metres = before.point?.metres_to(point(vehicle)?);
         (metres - JITTER_METRES > top_speed(trip) * elapsed as f64)
@@ -75,11 +75,11 @@ pub static POSITIONS_FROZEN: Rule = Rule {
     fix: "Stamp each position with the time of its measurement, and restart its source.",
     explains: &[Loss::Frozen],
     needs_history: true,
-    needs: &[Need::Timetable, Need::Past, Need::Fresh],
+    needs: &[Need::Timetable, Need::PreviousPoll, Need::Fresh],
     follows: &[&freshness::STALE_ENTITIES],
-    checks: &[Check::Snapshot(Scope::Positions, |scene| match POSITIONS_FROZEN.over_lost_runs(scene) {
+    checks: &[Check::Snapshot(Scope::Positions, |context| match POSITIONS_FROZEN.over_lost_runs(context) {
         // After a restart, vehicles that are still frozen have not yet been seen to stand for long.
-        Verdict::Pass if scene.losses.is_some_and(|losses| losses.tally.moving == 0) => Verdict::Idle,
+        Verdict::Pass if context.losses.is_some_and(|losses| losses.tally.moving == 0) => Verdict::Undecided,
         verdict => verdict,
     })],
     ..ERROR
@@ -91,10 +91,10 @@ pub static UNSTABLE_IDS: Rule = Rule {
     fault: "an id changed in mid-run",
     about: "The entity id, or a trip update's vehicle id, is not what it was a poll ago. Apps lose track of the vehicle.",
     fix: "Derive entity ids from the trip or the vehicle, not from a counter or the time.",
-    needs: &[Need::Timetable, Need::Past],
-    checks: &[Check::Trip(|scene, trip| {
-        let run = trip.run().filter(|run| run.is_mid_run(scene.now()))?;
-        let before = scene.past.sighting(trip).filter(|it| it.run == Some(run.key))?;
+    needs: &[Need::Timetable, Need::PreviousPoll],
+    checks: &[Check::Trip(|context, trip| {
+        let run = trip.run().filter(|run| run.is_mid_run(context.now()))?;
+        let before = context.past.sighting(trip).filter(|it| it.run == Some(run.key))?;
         first_of([
             (before.entity_id != fingerprint(&trip.entity.message.id), "the entity id"),
             (

@@ -9,23 +9,23 @@ use crate::model::fingerprint;
 use crate::model::geo::Point;
 use crate::realtime::posix_stamp;
 use crate::resolve::{Run, RunKey};
-use crate::rules::engine::{Outlook, UpdateFacts};
+use crate::rules::engine::{NextPrediction, UpdateFacts};
 
-fn update_for(scene: &Scene, run: &RunKey) -> Option<UpdateFacts> {
-    scene
-        .news()
-        .filter(|news| news.has_recent_updates(scene.now()))
-        .find_map(|news| news.updates.get(run).copied())
+fn update_for(context: &SnapshotContext, run: &RunKey) -> Option<UpdateFacts> {
+    context
+        .gist()
+        .filter(|gist| gist.has_recent_updates(context.now()))
+        .find_map(|gist| gist.updates.get(run).copied())
 }
 
-fn mid_run<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a Mention<'a>, &'a Run<'a>)> {
-    let now = scene.now();
-    let runs = scene.mentions.iter().filter_map(|mention| Some((mention, mention.run()?)));
+fn mid_run<'a>(context: &SnapshotContext<'a>) -> impl Iterator<Item = (&'a Mention<'a>, &'a Run<'a>)> {
+    let now = context.now();
+    let runs = context.mentions.iter().filter_map(|mention| Some((mention, mention.run()?)));
     runs.filter(move |(mention, run)| run.is_mid_run(now) && !mention.relationship.is_cancelled())
 }
 
-fn without_updates(scene: &Scene) -> Option<Verdict> {
-    (!scene.news().any(|news| news.has_recent_updates(scene.now())))
+fn without_updates(context: &SnapshotContext) -> Option<Verdict> {
+    (!context.gist().any(|gist| gist.has_recent_updates(context.now())))
         .then_some(Verdict::Skipped("there are no recent trip updates to compare with"))
 }
 
@@ -38,14 +38,14 @@ pub static PAIRING_MISMATCH: Rule = Rule {
     fix: "Take both feeds from the same assignment, and use the same vehicle ids.",
     differs: Some("Works across separate feeds, for runs in mid-course, and counts a run once."),
     needs: &[Need::Timetable, Need::Fresh],
-    checks: &[Check::Snapshot(Scope::Positions, |scene| {
-        without_updates(scene).unwrap_or_else(|| {
+    checks: &[Check::Snapshot(Scope::Positions, |context| {
+        without_updates(context).unwrap_or_else(|| {
             let paired =
-                mid_run(scene).filter(|(it, _)| it.position.is_some()).filter_map(|(mention, run)| {
+                mid_run(context).filter(|(it, _)| it.position.is_some()).filter_map(|(mention, run)| {
                     Some((
                         mention,
                         run.key,
-                        update_for(scene, &run.key)?.vehicle? == fingerprint(mention.vehicle_id()?),
+                        update_for(context, &run.key)?.vehicle? == fingerprint(mention.vehicle_id()?),
                     ))
                 });
             let (agreeing, others): (Vec<_>, Vec<_>) = paired.partition(|(_, _, agrees)| *agrees);
@@ -69,19 +69,19 @@ pub static MISSING_FROM_OTHER_FEED: Rule = Rule {
         "Works across separate feeds and counts a run once. Updates for a vehicle's later trips need no position.",
     ),
     needs: &[Need::Timetable, Need::Fresh],
-    checks: &[Check::Snapshot(Scope::Positions, |scene| {
-        without_updates(scene).unwrap_or_else(|| {
+    checks: &[Check::Snapshot(Scope::Positions, |context| {
+        without_updates(context).unwrap_or_else(|| {
             let route_of = |run: &RunKey| {
-                Some((run.schedule, scene.schedules().get(run.schedule)?.trip(run.trip).route))
+                Some((run.schedule, context.schedules().get(run.schedule)?.trip(run.trip).route))
             };
-            let positions = || scene.mentions.iter().filter(|mention| mention.position.is_some());
-            let located = scene.set_of(positions().filter_map(|it| Some(it.run()?.key)));
-            let vehicles = scene.set_of(positions().filter_map(Mention::vehicle_id).map(fingerprint));
+            let positions = || context.mentions.iter().filter(|mention| mention.position.is_some());
+            let located = context.set_of(positions().filter_map(|it| Some(it.run()?.key)));
+            let vehicles = context.set_of(positions().filter_map(Mention::vehicle_id).map(fingerprint));
             let updates = || {
-                scene
-                    .news()
-                    .filter(|news| news.has_recent_updates(scene.now()))
-                    .flat_map(|news| &news.updates)
+                context
+                    .gist()
+                    .filter(|gist| gist.has_recent_updates(context.now()))
+                    .flat_map(|gist| &gist.updates)
             };
             let routes = [
                 located.iter().map(route_of).collect::<HashSet<_>>(),
@@ -97,15 +97,16 @@ pub static MISSING_FROM_OTHER_FEED: Rule = Rule {
                 .map(|(run, _)| *run)
                 .collect();
             unlocated.sort_unstable();
-            let with_position = mid_run(scene).filter(|(it, _)| it.position.is_some());
-            let runs = with_position
-                .map(|(_, run)| (run.key, update_for(scene, &run.key).is_none().then_some("no trip update")));
+            let with_position = mid_run(context).filter(|(it, _)| it.position.is_some());
+            let runs = with_position.map(|(_, run)| {
+                (run.key, update_for(context, &run.key).is_none().then_some("no trip update"))
+            });
             let runs = runs.chain(unlocated.into_iter().map(|run| (run, Some("no position"))));
             MISSING_FROM_OTHER_FEED.over("runs", runs, |(run, lack)| {
                 let lack = lack.filter(|_| routes.iter().all(|side| side.contains(&route_of(&run))))?;
                 Some(format!(
                     "trip {}: {lack}",
-                    lossy(scene.schedules().get(run.schedule)?.trip_ids.name(run.trip))
+                    lossy(context.schedules().get(run.schedule)?.trip_ids.name(run.trip))
                 ))
             })
         })
@@ -136,28 +137,28 @@ pub static PREDICTION_CONTRADICTS_POSITION: Rule = Rule {
             ahead. Riders wait for a vehicle that has gone.",
     fix: "Compute predictions from the latest position.",
     needs: &[Need::Timetable, Need::Fresh],
-    checks: &[Check::Snapshot(Scope::Positions, |scene| {
-        without_updates(scene).unwrap_or_else(|| {
+    checks: &[Check::Snapshot(Scope::Positions, |context| {
+        without_updates(context).unwrap_or_else(|| {
             let vehicles =
-                mid_run(scene).filter_map(|(mention, run)| Some((mention, run, mention.position?)));
+                mid_run(context).filter_map(|(mention, run)| Some((mention, run, mention.position?)));
             PREDICTION_CONTRADICTS_POSITION.over("vehicles", vehicles, |(mention, run, position)| {
-                let facts = update_for(scene, &run.key).filter(|_| !run.keeps_headway())?;
-                let outlook = facts.outlook?;
-                let lead =
-                    outlook.time - posix_stamp(position.timestamp).unwrap_or(0).max(scene.now().unix());
+                let facts = update_for(context, &run.key).filter(|_| !run.keeps_headway())?;
+                let next_prediction = facts.next_prediction?;
+                let lead = next_prediction.time
+                    - posix_stamp(position.timestamp).unwrap_or(0).max(context.now().unix());
                 let is_same_vehicle =
                     facts.vehicle.zip(mention.vehicle_id()).is_none_or(|(a, b)| a == fingerprint(b));
-                if !is_same_vehicle || lead < Outlook::MARGIN {
+                if !is_same_vehicle || lead < NextPrediction::MARGIN {
                     return None;
                 }
                 let at = position
                     .current_stop_sequence
-                    .or_else(|| sequence_beyond(run, outlook.sequence, point(position)?))?;
-                (at > outlook.sequence).then(|| {
+                    .or_else(|| sequence_beyond(run, next_prediction.sequence, point(position)?))?;
+                (at > next_prediction.sequence).then(|| {
                     format!(
                         "{}: at stop_sequence {at}, but due at {} in {}",
                         mention.label(),
-                        outlook.sequence,
+                        next_prediction.sequence,
                         seconds(lead)
                     )
                 })
@@ -174,10 +175,10 @@ pub static VEHICLE_ON_TWO_TRIPS: Rule = Rule {
             which can be coupled, are exempt.",
     fix: "Release a vehicle from its trip when it takes another.",
     needs: &[Need::Timetable, Need::Fresh],
-    checks: &[Check::Snapshot(Scope::Trips, |scene| {
+    checks: &[Check::Snapshot(Scope::Trips, |context| {
         let mut first_runs: HashMap<&[u8], &Run> =
-            HashMap::with_capacity_and_hasher(scene.mentions.len(), Default::default());
-        let updates = mid_run(scene)
+            HashMap::with_capacity_and_hasher(context.mentions.len(), Default::default());
+        let updates = mid_run(context)
             .filter(|(it, run)| it.update.is_some() && !is_on_rails(it) && run.frequencies().is_empty());
         VEHICLE_ON_TWO_TRIPS.over("trip updates", updates, |(mention, run)| {
             let other = *first_runs.entry(mention.vehicle_id()?).or_insert(run);

@@ -80,9 +80,9 @@ pub static IMPLAUSIBLE_SPEED: Rule = Rule {
     ..WARNING
 };
 
-fn metres_outside(scene: &Scene, point: Point) -> Option<f64> {
+fn metres_outside(context: &SnapshotContext, point: Point) -> Option<f64> {
     let nearest =
-        scene.schedules().iter().filter_map(|it| Some(it.area?.metres_to(point))).min_by(f64::total_cmp);
+        context.schedules().iter().filter_map(|it| Some(it.area?.metres_to(point))).min_by(f64::total_cmp);
     nearest.filter(|metres| *metres > 1609.0)
 }
 
@@ -96,8 +96,8 @@ pub static OUTSIDE_SERVICE_AREA: Rule = Rule {
     explains: &[Loss::FarAway],
     rests_on_schedule: Dependence::Wholly,
     needs: &[Need::Stops],
-    checks: &[Check::Position(|scene, trip, vehicle| {
-        metres_outside(scene, point(vehicle).filter(|_| trip.has_descriptor())?)
+    checks: &[Check::Position(|context, trip, vehicle| {
+        metres_outside(context, point(vehicle).filter(|_| trip.has_descriptor())?)
             .map(|metres| format!("by {:.1} km", metres / 1000.0))
     })],
     ..ERROR
@@ -114,8 +114,8 @@ pub static OFF_SHAPE: Rule = Rule {
          last 5 minutes, and for detours announced in any of the agency's feeds.",
     ),
     needs: &[Need::Shapes],
-    checks: &[Check::Position(|scene, trip, vehicle| {
-        let run = trip.run().filter(|run| run.span.is_none() || run.is_mid_run(scene.now()))?;
+    checks: &[Check::Position(|context, trip, vehicle| {
+        let run = trip.run().filter(|run| run.span.is_none() || run.is_mid_run(context.now()))?;
         let (shape, point) = (run.schedule.shape(run.key.trip)?, point(vehicle)?);
         let plane = Plane::around(point);
         let mut nearest = f64::INFINITY;
@@ -126,8 +126,8 @@ pub static OFF_SHAPE: Rule = Rule {
             }
         }
         let is_excused =
-            trip.descriptor.modified_trip.is_some() || scene.news().any(|news| news.detours(run));
-        (!is_excused && metres_outside(scene, point).is_none()).then(|| format!("{nearest:.0} m away"))
+            trip.descriptor.modified_trip.is_some() || context.gist().any(|gist| gist.detours(run));
+        (!is_excused && metres_outside(context, point).is_none()).then(|| format!("{nearest:.0} m away"))
     })],
     ..WARNING
 };
@@ -138,9 +138,9 @@ pub static DUPLICATE_VEHICLE_ID: Rule = Rule {
     fault: "an earlier position has the same vehicle id",
     about: "Riders see the vehicle jump between two places, or one of two vehicles vanish.",
     fix: "Send one position for each vehicle, under an id of its own.",
-    checks: &[Check::Snapshot(Scope::Positions, |scene| {
-        let mut seen = HashSet::with_capacity_and_hasher(scene.mentions.len(), Default::default());
-        let positions = scene.mentions.iter().filter(|mention| mention.position.is_some());
+    checks: &[Check::Snapshot(Scope::Positions, |context| {
+        let mut seen = HashSet::with_capacity_and_hasher(context.mentions.len(), Default::default());
+        let positions = context.mentions.iter().filter(|mention| mention.position.is_some());
         DUPLICATE_VEHICLE_ID
             .over("vehicles", positions, |it| (!seen.insert(it.vehicle_id()?)).then(|| it.label()))
     })],

@@ -172,10 +172,10 @@ pub static NO_FUTURE_PREDICTION: Rule = Rule {
     fix: "Predict at least the next stop.",
     needs: &[Need::Timetable, Need::Clock, Need::Fresh],
     follows: &[&freshness::STALE_ENTITIES],
-    checks: &[Check::Update(|scene, trip| {
+    checks: &[Check::Update(|context, trip| {
         let last =
-            trip.visits.last().filter(|_| trip.run().is_some_and(|run| run.is_mid_run(scene.now())))?;
-        let past = scene.now().unix() - trip.horizon()?;
+            trip.visits.last().filter(|_| trip.run().is_some_and(|run| run.is_mid_run(context.now())))?;
+        let past = context.now().unix() - trip.horizon()?;
         (past > 120 && last.call? + 1 < trip.timetable?.calls.len())
             .then(|| format!("the latest was {} ago", seconds(past)))
     })],

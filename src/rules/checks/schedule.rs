@@ -9,7 +9,7 @@ use crate::model::text::{counted, percent, span};
 use crate::model::{Failure, FailureKind, Feed, Redactor, Time};
 use crate::schedule::{Schedule, Table, add_days};
 
-pub struct ScheduleScene<'a> {
+pub struct ScheduleContext<'a> {
     pub feed: &'a Feed,
     pub now: Time,
     pub state: ScheduleState<'a>,
@@ -44,26 +44,26 @@ impl<'a> ScheduleState<'a> {
 }
 
 /// Judges the schedule in force, if there is one; `None` passes.
-fn of_loaded(scene: &ScheduleScene, check: impl Fn(&Schedule) -> Option<Finding>) -> Verdict {
-    scene
+fn of_loaded(context: &ScheduleContext, check: impl Fn(&Schedule) -> Option<Finding>) -> Verdict {
+    context
         .state
         .in_force()
-        .map_or(Verdict::Idle, |schedule| check(schedule).map_or(Verdict::Pass, Verdict::from))
+        .map_or(Verdict::Undecided, |schedule| check(schedule).map_or(Verdict::Pass, Verdict::from))
 }
 
 /// Judges today against the first and last dates of the schedule in force.
 fn of_dates(
-    scene: &ScheduleScene,
+    context: &ScheduleContext,
     check: impl Fn(&Schedule, Date, (Date, Date)) -> Option<Finding>,
 ) -> Verdict {
-    match scene.state.in_force() {
-        Some(_) if scene.clock_in_doubt => Verdict::Skipped("our own clock is in doubt"),
+    match context.state.in_force() {
+        Some(_) if context.clock_in_doubt => Verdict::Skipped("our own clock is in doubt"),
         Some(schedule) if !schedule.has_calendar() => {
             Verdict::Skipped("the schedule's calendar is missing or partly unreadable")
         }
-        _ => {
-            of_loaded(scene, |schedule| check(schedule, schedule.today(scene.now), schedule.calendar.span()?))
-        }
+        _ => of_loaded(context, |schedule| {
+            check(schedule, schedule.today(context.now), schedule.calendar.span()?)
+        }),
     }
 }
 
@@ -74,19 +74,20 @@ pub static SCHEDULE_UNAVAILABLE: Rule = Rule {
             last good copy stays in use. Blame falls as it does for a realtime feed.",
     fix: "Publish a GTFS zip at a permanent address that needs no browser.",
     spares_realtime: true,
-    checks: &[Check::Schedule(|scene| {
-        let Some((failure, since)) = scene.failure.filter(|(it, _)| it.kind != FailureKind::Withheld) else {
-            return of_loaded(scene, |_| None);
+    checks: &[Check::Schedule(|context| {
+        let Some((failure, since)) = context.failure.filter(|(it, _)| it.kind != FailureKind::Withheld)
+        else {
+            return of_loaded(context, |_| None);
         };
         let mut finding = super::fetching::failed_fetch(&SCHEDULE_UNAVAILABLE, failure);
-        let failing_for = scene.now.since(since);
-        let has_copy = !matches!(scene.state, ScheduleState::Missing);
+        let failing_for = context.now.since(since);
+        let has_copy = !matches!(context.state, ScheduleState::Missing);
         if has_copy {
             finding.message +=
                 &format!("; downloads have failed for {}, and an older copy is in use", span(failing_for));
         }
         if (has_copy && failing_for < Duration::from_hours(24))
-            || (scene.one_off && failure.kind == FailureKind::RateLimited)
+            || (context.one_off && failure.kind == FailureKind::RateLimited)
         {
             finding.severity = Severity::Warning;
         }
@@ -103,10 +104,10 @@ pub static SCHEDULE_EXPIRED: Rule = Rule {
     fix: "Publish the current schedule.",
     rests_on_schedule: Dependence::Wholly,
     follows: &[&SCHEDULE_WITHOUT_SERVICE],
-    checks: &[Check::Schedule(|scene| {
-        of_dates(scene, |schedule, today, (_, last)| {
+    checks: &[Check::Schedule(|context| {
+        of_dates(context, |schedule, today, (_, last)| {
             let finding = || SCHEDULE_EXPIRED.finding(format!("the schedule's last day was {last}"));
-            (today > last && !schedule.covers(scene.now)).then(|| Finding {
+            (today > last && !schedule.covers(context.now)).then(|| Finding {
                 examples: vec![last.to_string()],
                 date: Some(last),
                 ..finding()
@@ -123,10 +124,10 @@ pub static SCHEDULE_NOT_STARTED: Rule = Rule {
     fix: "Publish one dataset that holds both the current and the coming service.",
     rests_on_schedule: Dependence::Wholly,
     follows: &[&SCHEDULE_WITHOUT_SERVICE],
-    checks: &[Check::Schedule(|scene| {
-        of_dates(scene, |schedule, today, (first, _)| {
+    checks: &[Check::Schedule(|context| {
+        of_dates(context, |schedule, today, (first, _)| {
             let finding = || SCHEDULE_NOT_STARTED.finding(format!("the schedule's first day is {first}"));
-            (today < first && !schedule.covers(scene.now)).then(|| Finding {
+            (today < first && !schedule.covers(context.now)).then(|| Finding {
                 examples: vec![first.to_string()],
                 date: Some(first),
                 ..finding()
@@ -143,14 +144,14 @@ pub static SCHEDULE_WITHOUT_SERVICE: Rule = Rule {
             and nothing runs in the coming week. A failed export leaves it so. Apps show no trips at all.",
     fix: "Export the schedule again, with its calendar.",
     rests_on_schedule: Dependence::Wholly,
-    checks: &[Check::Schedule(|scene| {
-        of_loaded(scene, |schedule| {
+    checks: &[Check::Schedule(|context| {
+        of_loaded(context, |schedule| {
             let [weekly, dated] = [Table::Calendar, Table::CalendarDates].map(|table| schedule.table(table));
             if !(weekly.is_present || dated.is_present) || weekly.unreadable + dated.unreadable > 0 {
                 return None;
             }
             let (idle, all) = (schedule.calendar.trips_without_days(), schedule.trip_ids.len());
-            let today = schedule.today(scene.now);
+            let today = schedule.today(context.now);
             let has_lost_its_weeks = weekly.is_present
                 && weekly.rows == 0
                 && idle * 2 > all
@@ -168,9 +169,9 @@ pub static SCHEDULE_EXPIRING: Rule = Rule {
     about: "No stored version reaches 7 days ahead. Apps need some days to take in a new schedule.",
     fix: "Publish the next schedule now.",
     follows: &[&SCHEDULE_EXPIRED, &SCHEDULE_NOT_STARTED],
-    checks: &[Check::Schedule(|scene| {
-        of_dates(scene, |_, today, (_, own_last)| {
-            let last = scene.last_day.unwrap_or(own_last);
+    checks: &[Check::Schedule(|context| {
+        of_dates(context, |_, today, (_, own_last)| {
+            let last = context.last_day.unwrap_or(own_last);
             let finding = || SCHEDULE_EXPIRING.finding(format!("the schedule's last day is {last}"));
             (today..add_days(today, 7)).contains(&last).then(|| Finding {
                 examples: vec![last.to_string()],
@@ -189,11 +190,12 @@ pub static SCHEDULE_NOT_CURRENT: Rule = Rule {
             downloads it now shows no service.",
     fix: "Publish one dataset that holds both the current and the coming service.",
     follows: &[&SCHEDULE_EXPIRED, &SCHEDULE_NOT_STARTED],
-    checks: &[Check::Schedule(|scene| {
-        of_loaded(scene, |_| {
-            let when = scene.upcoming.map_or("has ended".to_owned(), |date| format!("only starts on {date}"));
+    checks: &[Check::Schedule(|context| {
+        of_loaded(context, |_| {
+            let when =
+                context.upcoming.map_or("has ended".to_owned(), |date| format!("only starts on {date}"));
             let message = format!("the published schedule {when}; an older copy is in use");
-            (!scene.published_covers_today).then(|| SCHEDULE_NOT_CURRENT.finding(message))
+            (!context.published_covers_today).then(|| SCHEDULE_NOT_CURRENT.finding(message))
         })
     })],
     ..WARNING
@@ -205,10 +207,10 @@ pub static SCHEDULE_IDS_CHANGING: Rule = Rule {
     about: "A schedule that is published but not yet in force lacks 5% or more of today's trip ids. Subscribers are \
             told once, with the date.",
     fix: "Make sure that the realtime system loads the new schedule on that date.",
-    checks: &[Check::Schedule(|scene| {
-        of_loaded(scene, |_| {
-            let (date, (lost, of)) = scene.upcoming.zip(scene.ids_lost)?;
-            let part = share(lost, of).filter(|part| *part >= scene.feed.settings.trip_threshold)?;
+    checks: &[Check::Schedule(|context| {
+        of_loaded(context, |_| {
+            let (date, (lost, of)) = context.upcoming.zip(context.ids_lost)?;
+            let part = share(lost, of).filter(|part| *part >= context.feed.settings.trip_threshold)?;
             let message = format!("{} of today's trip ids will stop matching on {date}", percent(part));
             Some(Finding { count: lost, of, share: part, ..SCHEDULE_IDS_CHANGING.finding(message) })
         })
@@ -223,8 +225,8 @@ pub static SCHEDULE_INCOMPLETE: Rule = Rule {
             rules that need the rest are skipped.",
     fix: "Export the whole dataset.",
     follows: &[&SCHEDULE_WITHOUT_SERVICE],
-    checks: &[Check::Schedule(|scene| {
-        of_loaded(scene, |schedule| {
+    checks: &[Check::Schedule(|context| {
+        of_loaded(context, |schedule| {
             // A file that is there but unreadable is the next rule's business.
             let absent = |table: &Table| schedule.table(*table).rows + schedule.table(*table).unreadable == 0;
             let required = [Table::Agency, Table::Routes, Table::Stops, Table::StopTimes];
@@ -253,8 +255,8 @@ pub static SCHEDULE_UNREADABLE_ROWS: Rule = Rule {
     about: "A row, or a file's header, is malformed. Only that row or file is lost, and rules that its absence could \
             mislead are skipped.",
     fix: "Correct the lines named.",
-    checks: &[Check::Schedule(|scene| {
-        of_loaded(scene, |schedule| {
+    checks: &[Check::Schedule(|context| {
+        of_loaded(context, |schedule| {
             let reports = Table::ALL.map(|(table, _)| schedule.table(table));
             let count: usize = reports.iter().map(|report| report.unreadable).sum();
             let of: usize = reports.iter().map(|report| report.rows.max(report.unreadable)).sum();
@@ -272,8 +274,8 @@ pub static SCHEDULE_IRREGULAR: Rule = Rule {
     fault: "the schedule has a flaw that we work round",
     about: "The files are in a subfolder, or trips.txt repeats an id. Stricter consumers refuse such a schedule.",
     fix: "Put the files at the root of the zip, and give each trip one row.",
-    checks: &[Check::Schedule(|scene| {
-        of_loaded(scene, |schedule| {
+    checks: &[Check::Schedule(|context| {
+        of_loaded(context, |schedule| {
             (!schedule.notes.is_empty()).then(|| SCHEDULE_IRREGULAR.finding(schedule.notes.join("; ")))
         })
     })],

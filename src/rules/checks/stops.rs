@@ -167,9 +167,9 @@ pub static STOP_IS_STATION: Rule = Rule {
     needs: &[Need::Stops],
     checks: &[
         each_stop!(|_, visit| visit.stop == StopMatch::Structure),
-        Check::Position(|scene, _, position| {
+        Check::Position(|context, _, position| {
             filled(&position.stop_id)
-                .filter(|id| scene.scheduled_stop(id).is_some_and(|it| it.is_structure))
+                .filter(|id| context.scheduled_stop(id).is_some_and(|it| it.is_structure))
                 .map(quoted)
         }),
     ],
@@ -183,11 +183,11 @@ pub static BAD_STOP_ASSIGNMENT: Rule = Rule {
     about: "An assigned stop must exist, come with a stop_sequence, and agree with stop_id if that is sent. Riders may wait at the wrong platform.",
     fix: "Send stop_sequence and assigned_stop_id, and leave stop_id out.",
     needs: &[Need::Stops],
-    checks: &[Check::Update(|scene, trip| {
+    checks: &[Check::Update(|context, trip| {
         trip.visits.iter().find_map(|Visit { update, .. }| {
             let assigned = update.assigned_stop()?;
             first_of([
-                (!scene.knows_stop(assigned), "the stop is not in the schedule"),
+                (!context.knows_stop(assigned), "the stop is not in the schedule"),
                 (update.stop_sequence.is_none(), "no stop_sequence"),
                 (filled(&update.stop_id).is_some_and(|id| id != assigned), "stop_id names another stop"),
             ])

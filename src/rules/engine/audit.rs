@@ -1,6 +1,6 @@
 //! One trip looked at closely: its stop updates decoded and lined up with the schedule.
 
-use super::Scene;
+use super::SnapshotContext;
 use crate::model::Time;
 use crate::model::text::lossy;
 use crate::realtime::wire::{StopTimeEvent, StopTimeUpdate, filled};
@@ -50,8 +50,8 @@ pub enum StopMatch {
 
 impl<'a> Audit<'a> {
     /// Reuses the allocation of `visits`.
-    pub(super) fn of(scene: &Scene, mention: &'a Mention<'a>, mut visits: Vec<Visit>) -> Self {
-        let run = mention.resolution.trip().filter(|_| scene.schedule_gap.is_none());
+    pub(super) fn of(context: &SnapshotContext, mention: &'a Mention<'a>, mut visits: Vec<Visit>) -> Self {
+        let run = mention.resolution.trip().filter(|_| context.schedule_gap.is_none());
         let follows_schedule =
             !mention.relationship.defines_stops() && mention.descriptor.modified_trip.is_none();
         let timetable = run.filter(|_| follows_schedule).and_then(Run::timetable);
@@ -62,7 +62,7 @@ impl<'a> Audit<'a> {
                 malformed_visits += 1;
                 continue;
             };
-            let (call, stop) = locate(scene, run.zip(timetable), &update, next_call);
+            let (call, stop) = locate(context, run.zip(timetable), &update, next_call);
             next_call = call.map_or(next_call, |call| call + 1);
             let own_time =
                 update.events().filter_map(StopTimeEvent::posix_time).last().filter(|_| update.is_served());
@@ -147,7 +147,7 @@ impl<'a> Audit<'a> {
 
 /// Finds an update in the timetable: by sequence, or else by stop from `next_call` onward.
 fn locate(
-    scene: &Scene,
+    context: &SnapshotContext,
     scheduled: Option<(&Run, Timetable)>,
     update: &StopTimeUpdate,
     next_call: usize,
@@ -155,9 +155,9 @@ fn locate(
     let by_sequence =
         scheduled.zip(update.stop_sequence).and_then(|((_, it), sequence)| it.position_of(sequence));
     let Some(id) = filled(&update.stop_id) else { return (by_sequence, StopMatch::Unnamed) };
-    let elsewhere = || match scene.scheduled_stop(id) {
+    let elsewhere = || match context.scheduled_stop(id) {
         Some(stop) if stop.is_structure => StopMatch::Structure,
-        _ if scene.knows_stop(id) => StopMatch::Other,
+        _ if context.knows_stop(id) => StopMatch::Other,
         _ => StopMatch::Unknown,
     };
     let Some((run, timetable)) = scheduled else { return (None, elsewhere()) };

@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 
-use super::{Scene, Verdicts};
+use super::{SnapshotContext, Verdicts};
 use crate::measure::{Excess, Extent, Losses};
 use crate::model::text::{counted, lossy, span};
 use crate::model::{Finding, FindingKind, Loss, Severity, share};
 use crate::rules::{EXAMPLES, Rule, Verdict, named};
 
 /// Returns the rule that is the root cause, if riders are losing.
-pub(super) fn raise_root_cause(scene: &Scene, verdicts: &mut Verdicts) -> Option<&'static Rule> {
-    let losses = scene.losses?;
+pub(super) fn raise_root_cause(context: &SnapshotContext, verdicts: &mut Verdicts) -> Option<&'static Rule> {
+    let losses = context.losses?;
     let excess = losses.excess?;
     let rule = match excess.extent {
         Extent::Everything if excess.loss.is_silence() => &named::EMPTY,
@@ -23,13 +23,15 @@ pub(super) fn raise_root_cause(scene: &Scene, verdicts: &mut Verdicts) -> Option
             return None;
         }
         // A rule with a threshold of its own has already said what it measured.
-        Some(Verdict::Fail(finding) | Verdict::Faint(finding)) if rule.severity == Severity::Critical => {
+        Some(Verdict::Fail(finding) | Verdict::BelowHalfThreshold(finding))
+            if rule.severity == Severity::Critical =>
+        {
             *finding
         }
         Some(Verdict::Fail(finding)) if !excess.loss.is_silence() => {
-            Finding { examples: finding.examples, ..rule.about_excess(scene, losses, excess) }
+            Finding { examples: finding.examples, ..rule.about_excess(context, losses, excess) }
         }
-        _ => rule.about_excess(scene, losses, excess),
+        _ => rule.about_excess(context, losses, excess),
     };
     finding.severity = Severity::Critical;
     verdicts.push((rule, finding.into()));
@@ -37,16 +39,18 @@ pub(super) fn raise_root_cause(scene: &Scene, verdicts: &mut Verdicts) -> Option
 }
 
 impl Rule {
-    fn about_excess(&self, scene: &Scene, losses: &Losses, excess: Excess) -> Finding {
+    fn about_excess(&self, context: &SnapshotContext, losses: &Losses, excess: Excess) -> Finding {
         if !excess.loss.is_silence() {
-            return Finding { share: losses.share, ..self.about_lost_runs(scene, losses, excess.runs) };
+            return Finding { share: losses.share, ..self.about_lost_runs(context, losses, excess.runs) };
         }
         let mut finding = self.about_missing_runs(losses, excess.runs);
         finding.share = losses.share;
         if excess.extent == Extent::Routes {
             let routes = counted(losses.routes.len(), "usually served route");
-            finding.message =
-                format!("no run has had realtime for {} on {routes}", span(scene.now().since(excess.since)));
+            finding.message = format!(
+                "no run has had realtime for {} on {routes}",
+                span(context.now().since(excess.since))
+            );
         }
         match excess.loss {
             Loss::NoData => {
@@ -86,9 +90,10 @@ impl Rule {
         }
     }
 
-    fn about_lost_runs(&self, scene: &Scene, losses: &Losses, count: usize) -> Finding {
+    fn about_lost_runs(&self, context: &SnapshotContext, losses: &Losses, count: usize) -> Finding {
         let lost = losses.tally.lost.iter().filter(|run| self.explains.contains(&run.loss));
-        let ids = lost.map(|run| lossy(scene.schedules()[run.schedule].trip_ids.name(run.trip)).into_owned());
+        let ids =
+            lost.map(|run| lossy(context.schedules()[run.schedule].trip_ids.name(run.trip)).into_owned());
         let ids: Vec<_> = ids.sorted().dedup().collect();
         let examples = ids.iter().take(EXAMPLES).map(|id| format!("trip {id}"));
         let finding =
@@ -97,10 +102,10 @@ impl Rule {
     }
 
     /// The check of a rule that only names a loss: it fails from the minimum of runs.
-    pub(in crate::rules) fn over_lost_runs(&self, scene: &Scene) -> Verdict {
-        let Some(losses) = scene.losses else { return Verdict::Idle };
+    pub(in crate::rules) fn over_lost_runs(&self, context: &SnapshotContext) -> Verdict {
+        let Some(losses) = context.losses else { return Verdict::Undecided };
         match self.explains.iter().map(|loss| losses.lost_to(*loss)).sum() {
-            lost if lost >= scene.minimum().max(1) => self.about_lost_runs(scene, losses, lost).into(),
+            lost if lost >= context.minimum().max(1) => self.about_lost_runs(context, losses, lost).into(),
             _ => Verdict::Pass,
         }
     }

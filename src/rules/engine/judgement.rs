@@ -7,12 +7,12 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::walk::Walk;
-use super::{Scene, Setting, Verdicts};
+use super::{PollContext, SnapshotContext, Verdicts};
 use crate::measure::Coverage;
 use crate::model::text::lossy;
 use crate::model::{Blame, Feed, FeedKind, Finding, Redactor, RuleId, Served, Severity, Skipped, Status};
 use crate::resolve::Resolution;
-use crate::rules::{Rule, ScheduleScene, Verdict};
+use crate::rules::{Rule, ScheduleContext, Verdict};
 
 /// Where the bars of the delay histogram meet, in seconds late.
 pub const DELAY_BOUNDS: [i64; 6] = [-60, 60, 180, 300, 600, 1200];
@@ -73,7 +73,7 @@ impl Judgement {
         self.findings.iter().any(Finding::is_critical)
     }
 
-    pub(super) fn of_poll(setting: &Setting, verdicts: Verdicts, root_cause: Option<&Rule>) -> Self {
+    pub(super) fn of_poll(setting: &PollContext, verdicts: Verdicts, root_cause: Option<&Rule>) -> Self {
         Self {
             served: setting.losses.map(|losses| losses.tally.served()),
             in_service: setting.service.map(|service| service.in_service),
@@ -83,38 +83,38 @@ impl Judgement {
     }
 
     pub(super) fn of_snapshot(
-        scene: &Scene,
+        context: &SnapshotContext,
         verdicts: Verdicts,
         root_cause: Option<&Rule>,
         walk: &Walk,
     ) -> Self {
-        let entities = scene.entities_of_kind();
-        let partial_by_design = scene.is_partial_by_design();
-        let may_be_empty = scene.feed.kind == FeedKind::Alerts || partial_by_design;
+        let entities = context.entities_of_kind();
+        let partial_by_design = context.is_partial_by_design();
+        let may_be_empty = context.feed.kind == FeedKind::Alerts || partial_by_design;
         // Ids that could not be matched for want of a schedule have not passed.
-        let unmatched = scene.schedule_gap.is_some() && scene.has_schedule_feed;
+        let unmatched = context.schedule_gap.is_some() && context.has_schedule_feed;
         let says_something =
-            entities > 0 && !scene.is_old() && !(unmatched && scene.feed.kind.carries_trips());
+            entities > 0 && !context.is_old() && !(unmatched && context.feed.kind.carries_trips());
         Self {
-            conclusive: says_something || (may_be_empty && scene.snapshot.header.is_some()),
+            conclusive: says_something || (may_be_empty && context.snapshot.header.is_some()),
             has_snapshot: true,
-            age_seconds: scene.observation.age.map(|age| age.seconds.max(0)),
-            trips: TripCounts::of(scene),
-            coverage: scene.coverage.clone(),
+            age_seconds: context.observation.age.map(|age| age.seconds.max(0)),
+            trips: TripCounts::of(context),
+            coverage: context.coverage.clone(),
             entities,
             partial_by_design,
             audited: walk.audited,
-            audited_all: walk.audited == scene.mentions.len(),
+            audited_all: walk.audited == context.mentions.len(),
             delays: walk.delays,
-            ..Self::of_poll(scene, verdicts, root_cause)
+            ..Self::of_poll(context, verdicts, root_cause)
         }
     }
 
-    pub(super) fn of_schedule(scene: &ScheduleScene, verdicts: Verdicts) -> Self {
+    pub(super) fn of_schedule(context: &ScheduleContext, verdicts: Verdicts) -> Self {
         Self {
-            conclusive: scene.state.in_force().is_some(),
+            conclusive: context.state.in_force().is_some(),
             audited_all: true,
-            ..Self::from_verdicts(scene.feed, scene.secrets, verdicts, None)
+            ..Self::from_verdicts(context.feed, context.secrets, verdicts, None)
         }
     }
 
@@ -125,20 +125,20 @@ impl Judgement {
             let chosen = feed.settings.rules.get(&rule.id()).map(|setting| setting.severity());
             let is_clear = match &verdict {
                 Verdict::Pass => true,
-                Verdict::Faint(_) => chosen.is_none(),
+                Verdict::BelowHalfThreshold(_) => chosen.is_none(),
                 // Only harm made it critical, and there is none now.
                 Verdict::Fail(finding) => {
                     chosen.is_none() && rule.severity < Severity::Critical && !finding.is_critical()
                 }
-                Verdict::Idle | Verdict::Skipped(_) => false,
+                Verdict::Undecided | Verdict::Skipped(_) => false,
             };
             if is_clear {
                 judgement.clear.push(rule.id());
             }
             match verdict {
-                Verdict::Pass | Verdict::Idle => {}
+                Verdict::Pass | Verdict::Undecided => {}
                 Verdict::Skipped(reason) => judgement.skipped.push(Skipped { rule: rule.id(), reason }),
-                Verdict::Fail(mut finding) | Verdict::Faint(mut finding) => {
+                Verdict::Fail(mut finding) | Verdict::BelowHalfThreshold(mut finding) => {
                     if let Some(severity) = chosen.unwrap_or(Some(finding.severity)) {
                         finding.severity = severity;
                         failed.push((rule, *finding));
@@ -163,24 +163,24 @@ impl Judgement {
 }
 
 impl TripCounts {
-    fn of(scene: &Scene) -> Option<Self> {
-        if scene.schedules().is_empty()
-            || scene.schedule_loading
-            || (scene.mentions.is_empty() && !scene.feed.kind.carries_trips())
+    fn of(context: &SnapshotContext) -> Option<Self> {
+        if context.schedules().is_empty()
+            || context.schedule_loading
+            || (context.mentions.is_empty() && !context.feed.kind.carries_trips())
         {
             return None;
         }
         let ids_where = |wanted: fn(&Resolution) -> bool| {
-            scene
+            context
                 .mentions
                 .iter()
                 .filter(move |it| wanted(&it.resolution))
                 .filter_map(|mention| mention.trip_id())
         };
         let unknown = ids_where(|it| matches!(it, Resolution::UnknownId)).sorted_unstable().dedup();
-        let unknown_ids: Vec<_> = unknown.map(|id| scene.secrets.redact(&lossy(id))).collect();
+        let unknown_ids: Vec<_> = unknown.map(|id| context.secrets.redact(&lossy(id))).collect();
         Some(Self {
-            checked: scene.checked_ids(),
+            checked: context.checked_ids(),
             unknown: unknown_ids.len(),
             unknown_ids,
             extra: ids_where(|it| matches!(it, Resolution::Extra)).collect::<HashSet<_>>().len(),

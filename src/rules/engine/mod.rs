@@ -1,31 +1,31 @@
 //! Running the rules over one poll.
 
 mod audit;
+mod context;
 mod harm;
 mod judgement;
 mod past;
-mod peers;
-mod scene;
+mod sibling_feeds;
 mod walk;
 
 pub(super) use audit::StopMatch;
 pub use audit::{Audit, Visit};
+pub use context::{PollContext, SnapshotContext};
 pub use judgement::{DELAY_BOUNDS, Judgement, TripCounts};
-pub use past::Past;
-pub use peers::Peers;
-pub(super) use peers::{Outlook, UpdateFacts};
-pub use scene::{Scene, Setting};
+pub use past::PollMemory;
+pub use sibling_feeds::SiblingFeeds;
+pub(super) use sibling_feeds::{NextPrediction, UpdateFacts};
 
-use super::{Check, Rule, ScheduleScene, Verdict};
+use super::{Check, Rule, ScheduleContext, Verdict};
 use crate::model::FeedKind;
 
 /// Judges one poll of a realtime feed, and notes in `past` and `peers` what later polls will need.
 ///
 /// `audit_all` is asked, after an audit of a sample, whether the result calls for every trip.
 pub fn judge(
-    setting: &Setting,
-    past: &mut Past,
-    peers: &mut Peers,
+    setting: &PollContext,
+    past: &mut PollMemory,
+    sibling_feeds: &mut SiblingFeeds,
     audit_all: impl Fn(&Judgement) -> bool,
 ) -> Judgement {
     let of_poll = || {
@@ -35,34 +35,34 @@ pub fn judge(
         })
     };
     let Some(observation) = setting.observation else { return Judgement::of_poll(setting, of_poll(), None) };
-    let scene = Scene::new(setting, observation, past, peers);
+    let context = SnapshotContext::new(setting, observation, past, sibling_feeds);
     let pass = |sample: Option<usize>| {
-        let chosen = past.choose(scene.mentions, sample);
-        let mut walk = walk::Walk::over(&scene, &chosen);
+        let chosen = past.choose(context.mentions, sample);
+        let mut walk = walk::Walk::over(&context, &chosen);
         let mut all = of_poll();
         all.append(&mut walk.verdicts);
-        let root_cause = harm::raise_root_cause(&scene, &mut all);
-        (Judgement::of_snapshot(&scene, all, root_cause, &walk), walk)
+        let root_cause = harm::raise_root_cause(&context, &mut all);
+        (Judgement::of_snapshot(&context, all, root_cause, &walk), walk)
     };
     let (mut judgement, mut walk) = pass(setting.sample);
     if !judgement.audited_all && audit_all(&judgement) {
         (judgement, walk) = pass(None);
     }
-    let recollection = past::Recollection::from(&scene, walk.sightings);
-    let news = scene.own_news.with_outlooks(&walk.outlooks);
-    past.remember(recollection, &observation.mentions, setting.sample);
+    let previous_poll = past::PreviousPoll::from(&context, walk.audited_entities);
+    let gist = context.own_gist.with_next_predictions(&walk.next_predictions);
+    past.remember(previous_poll, &observation.mentions, setting.sample);
     if setting.feed.kind != FeedKind::VehiclePositions {
-        peers.record(setting.feed, news);
+        sibling_feeds.record(setting.feed, gist);
     }
     judgement
 }
 
-pub fn judge_schedule(scene: &ScheduleScene) -> Judgement {
+pub fn judge_schedule(context: &ScheduleContext) -> Judgement {
     let verdicts = verdicts(|check| match check {
-        Check::Schedule(check) => Some(check(scene)),
+        Check::Schedule(check) => Some(check(context)),
         _ => None,
     });
-    Judgement::of_schedule(scene, verdicts)
+    Judgement::of_schedule(context, verdicts)
 }
 
 type Verdicts = Vec<(&'static Rule, Verdict)>;

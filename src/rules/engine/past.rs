@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{Audit, Scene};
+use super::{Audit, SnapshotContext};
 use crate::diagnose::Conclusion;
 use crate::model::geo::Point;
 use crate::model::{Lasting, Time, fingerprint};
@@ -15,25 +15,25 @@ use crate::resolve::{Mention, RunKey};
 const POLLS_PER_SAMPLE: u8 = 3;
 
 #[derive(Default)]
-pub struct Past {
-    last: Option<Recollection>,
+pub struct PollMemory {
+    last: Option<PreviousPoll>,
     /// Trips lie on a ring of hashes; the sample is those next after the cursor.
     cursor: u64,
     polls_of_sample: u8,
 }
 
-pub(in crate::rules) struct Recollection {
+pub(in crate::rules) struct PreviousPoll {
     pub header_time: Lasting<Option<i64>>,
     header_advanced_at: Option<Time>,
     pub content: u64,
-    sightings: HashMap<u64, Sighting>,
+    audited_entities: HashMap<u64, AuditedEntity>,
     /// With the fingerprint of the ids that it is about.
     conclusion: Option<(Lasting<u64>, Conclusion)>,
 }
 
 /// An audited trip update or position, as it was.
 #[derive(Clone, Copy)]
-pub(in crate::rules) struct Sighting {
+pub(in crate::rules) struct AuditedEntity {
     pub entity_id: u64,
     pub vehicle_id: Option<u64>,
     pub run: Option<RunKey>,
@@ -42,7 +42,7 @@ pub(in crate::rules) struct Sighting {
     pub sequence: Option<u32>,
 }
 
-impl Sighting {
+impl AuditedEntity {
     /// Positions are followed by vehicle, and updates by trip. A trip that repeats is told apart by vehicle.
     fn key(audit: &Audit) -> Option<u64> {
         let repeats = audit.run().is_some_and(|run| !run.frequencies().is_empty());
@@ -66,20 +66,20 @@ impl Sighting {
     }
 }
 
-impl Recollection {
-    pub(super) fn from(scene: &Scene, sightings: HashMap<u64, Sighting>) -> Self {
-        let (last, now) = (scene.past.last.as_ref(), scene.now());
+impl PreviousPoll {
+    pub(super) fn from(context: &SnapshotContext, audited_entities: HashMap<u64, AuditedEntity>) -> Self {
+        let (last, now) = (context.past.last.as_ref(), context.now());
         Self {
-            header_time: Lasting::after(last.map(|it| it.header_time), scene.header_time, now),
-            header_advanced_at: scene.past.header_advanced_at(scene.header_time, now),
-            content: scene.observation.content.fingerprint.value,
-            sightings,
-            conclusion: scene.diagnosed.zip(scene.conclusion.clone()),
+            header_time: Lasting::after(last.map(|it| it.header_time), context.header_time, now),
+            header_advanced_at: context.past.header_advanced_at(context.header_time, now),
+            content: context.observation.content.fingerprint.value,
+            audited_entities,
+            conclusion: context.diagnosed.zip(context.conclusion.clone()),
         }
     }
 }
 
-impl Past {
+impl PollMemory {
     pub fn starting_at(cursor: u64) -> Self {
         Self { cursor, ..Self::default() }
     }
@@ -95,12 +95,12 @@ impl Past {
     /// Drops what refers to the schedule, which has changed.
     pub fn forget_runs(&mut self) {
         if let Some(last) = &mut self.last {
-            last.sightings.clear();
+            last.audited_entities.clear();
             last.conclusion = None;
         }
     }
 
-    pub(in crate::rules) fn last(&self) -> Option<&Recollection> {
+    pub(in crate::rules) fn last(&self) -> Option<&PreviousPoll> {
         self.last.as_ref()
     }
 
@@ -110,8 +110,8 @@ impl Past {
         if header_time? > last.header_time.value? { Some(now) } else { last.header_advanced_at }
     }
 
-    pub(in crate::rules) fn sighting(&self, audit: &Audit) -> Option<&Sighting> {
-        self.last.as_ref()?.sightings.get(&Sighting::key(audit)?)
+    pub(in crate::rules) fn sighting(&self, audit: &Audit) -> Option<&AuditedEntity> {
+        self.last.as_ref()?.audited_entities.get(&AuditedEntity::key(audit)?)
     }
 
     /// The latest diagnosis, if it is about these very ids or is younger than `good_for`.
@@ -146,11 +146,11 @@ impl Past {
 
     pub(super) fn remember(
         &mut self,
-        recollection: Recollection,
+        previous_poll: PreviousPoll,
         mentions: &[Mention],
         sample: Option<usize>,
     ) {
-        self.last = Some(recollection);
+        self.last = Some(previous_poll);
         self.polls_of_sample = (self.polls_of_sample + 1) % POLLS_PER_SAMPLE;
         if self.polls_of_sample == 0 && sample.is_some() {
             let farthest = self.choose(mentions, sample).into_iter().map(|mention| self.turn(mention)).max();

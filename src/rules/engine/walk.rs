@@ -3,28 +3,28 @@
 use foldhash::{HashMap, HashMapExt};
 
 use super::judgement::DELAY_BOUNDS;
-use super::past::Sighting;
-use super::peers::Outlook;
-use super::{Audit, Scene, Verdicts, Visit};
+use super::past::AuditedEntity;
+use super::sibling_feeds::NextPrediction;
+use super::{Audit, SnapshotContext, Verdicts, Visit};
 use crate::model::text::lossy;
 use crate::model::{Finding, Severity, share};
 use crate::realtime::wire::{FeedEntity, filled};
 use crate::resolve::{Mention, Resolution, RunKey};
 use crate::rules::checks::routes_hit;
-use crate::rules::{Check, EXAMPLES, Fault, Rule, Scope, TimedTrips, Verdict};
+use crate::rules::{Check, EXAMPLES, Flaw, Rule, Scope, TimedTrips, Verdict};
 
 pub(super) struct Walk {
     pub verdicts: Verdicts,
     pub audited: usize,
     pub delays: [u32; DELAY_BOUNDS.len() + 1],
-    pub sightings: HashMap<u64, Sighting>,
-    pub outlooks: HashMap<RunKey, Outlook>,
+    pub audited_entities: HashMap<u64, AuditedEntity>,
+    pub next_predictions: HashMap<RunKey, NextPrediction>,
     timed_trips: TimedTrips,
 }
 
 /// One rule's counts so far.
 #[derive(Default)]
-struct Tally<'a> {
+struct FlawCount<'a> {
     count: usize,
     of: usize,
     things: Option<&'static str>,
@@ -34,8 +34,8 @@ struct Tally<'a> {
     costly_trips: Vec<&'a Mention<'a>>,
 }
 
-impl Tally<'_> {
-    fn note(&mut self, things: &'static str, fault: Fault, label: impl FnOnce() -> String) {
+impl FlawCount<'_> {
+    fn note(&mut self, things: &'static str, fault: Flaw, label: impl FnOnce() -> String) {
         self.of += 1;
         if let Some(detail) = fault {
             self.hit(things, || if detail.is_empty() { label() } else { format!("{}: {detail}", label()) });
@@ -55,7 +55,7 @@ impl Tally<'_> {
 struct Counter<'a> {
     rule: &'static Rule,
     check: &'static Check,
-    tally: Tally<'a>,
+    tally: FlawCount<'a>,
 }
 
 fn entity_label(entity: &FeedEntity) -> String {
@@ -63,24 +63,24 @@ fn entity_label(entity: &FeedEntity) -> String {
 }
 
 impl Walk {
-    pub fn over<'a>(scene: &Scene<'a>, chosen: &[&'a Mention<'a>]) -> Self {
+    pub fn over<'a>(context: &SnapshotContext<'a>, chosen: &[&'a Mention<'a>]) -> Self {
         let mut walk = Self {
             verdicts: Vec::new(),
             audited: chosen.len(),
             delays: Default::default(),
-            sightings: HashMap::with_capacity(chosen.len()),
-            outlooks: HashMap::with_capacity(chosen.len()),
+            audited_entities: HashMap::with_capacity(chosen.len()),
+            next_predictions: HashMap::with_capacity(chosen.len()),
             timed_trips: TimedTrips::default(),
         };
-        let mut counters = walk.prepare(scene);
-        counters.iter_mut().for_each(|counter| counter.see_entities(scene));
+        let mut counters = walk.prepare(context);
+        counters.iter_mut().for_each(|counter| counter.see_entities(context));
 
         // Rules that look at whole snapshots have no part in the loop over trips.
         counters.sort_by_key(|counter| !counter.is_for_trips());
         let for_trips = counters.partition_point(Counter::is_for_trips);
         let (mut spare, mut stops_at_stake) = (Vec::<Visit>::new(), 0);
         for &mention in chosen {
-            let audit = Audit::of(scene, mention, spare);
+            let audit = Audit::of(context, mention, spare);
             let is_matched = !matches!(
                 audit.resolution,
                 Resolution::UnknownId | Resolution::Extra | Resolution::UnknownRelationship
@@ -89,31 +89,31 @@ impl Walk {
             stops_at_stake += if at_stake { audit.visits.len() } else { 0 };
             counters[..for_trips]
                 .iter_mut()
-                .for_each(|counter| counter.see_trip(scene, &audit, at_stake.then_some(mention)));
-            walk.take_notes(scene, &audit);
+                .for_each(|counter| counter.see_trip(context, &audit, at_stake.then_some(mention)));
+            walk.take_notes(context, &audit);
             spare = audit.visits;
         }
 
         counters.sort_by_key(|counter| counter.rule.name);
         for group in counters.chunk_by_mut(|a, b| a.rule.name == b.rule.name) {
-            walk.verdicts.push((group[0].rule, conclude(scene, group, stops_at_stake, walk.timed_trips)));
+            walk.verdicts.push((group[0].rule, conclude(context, group, stops_at_stake, walk.timed_trips)));
         }
         walk
     }
 
     /// The checks that have something to look at. A rule whose needs are not met is skipped here.
-    fn prepare<'a>(&mut self, scene: &Scene) -> Vec<Counter<'a>> {
-        let has_updates = scene.mentions.iter().any(|mention| mention.update.is_some());
-        let has_positions = scene.mentions.iter().any(|mention| mention.position.is_some());
-        let has_alerts = scene.entities().any(|entity| entity.alert.is_some());
+    fn prepare<'a>(&mut self, context: &SnapshotContext) -> Vec<Counter<'a>> {
+        let has_updates = context.mentions.iter().any(|mention| mention.update.is_some());
+        let has_positions = context.mentions.iter().any(|mention| mention.position.is_some());
+        let has_alerts = context.entities().any(|entity| entity.alert.is_some());
         let applies = |check: &&Check| match check {
             Check::Poll(_) | Check::Schedule(_) => false,
             Check::Snapshot(Scope::Any, _) => true,
             Check::Snapshot(Scope::Trips, _) | Check::AfterAudit(_) => {
-                scene.feed.kind.carries_trips() || has_updates || has_positions
+                context.feed.kind.carries_trips() || has_updates || has_positions
             }
-            Check::Header(_) => scene.snapshot.header.is_some(),
-            Check::Entity(_) => !scene.snapshot.entities.is_empty(),
+            Check::Header(_) => context.snapshot.header.is_some(),
+            Check::Entity(_) => !context.snapshot.entities.is_empty(),
             Check::Alert(_) | Check::Selector(_) => has_alerts,
             Check::Trip(_) => has_updates || has_positions,
             Check::Update(_) | Check::Stop(_) => has_updates,
@@ -121,31 +121,31 @@ impl Walk {
         };
         let mut counters = Vec::new();
         for rule in Rule::all().filter(|rule| rule.checks.iter().any(|check| applies(&check))) {
-            let muted = scene.settings().mutes(&rule.id()).then_some("it is muted");
-            match muted.or_else(|| rule.needs.iter().find_map(|need| scene.lacks(*need))) {
+            let muted = context.settings().mutes(&rule.id()).then_some("it is muted");
+            match muted.or_else(|| rule.needs.iter().find_map(|need| context.lacks(*need))) {
                 Some(reason) => self.verdicts.push((rule, Verdict::Skipped(reason))),
                 None => counters.extend(rule.checks.iter().filter(applies).map(|check| Counter {
                     rule,
                     check,
-                    tally: Tally::default(),
+                    tally: FlawCount::default(),
                 })),
             }
         }
         counters
     }
 
-    fn take_notes(&mut self, scene: &Scene, audit: &Audit) {
-        let now = scene.now();
+    fn take_notes(&mut self, context: &SnapshotContext, audit: &Audit) {
+        let now = context.now();
         if let Some(horizon) = audit.horizon() {
             self.timed_trips.all += 1;
             self.timed_trips.finished +=
-                usize::from(now.unix().saturating_sub(horizon) > scene.stale_after());
+                usize::from(now.unix().saturating_sub(horizon) > context.stale_after());
         }
         if let Some(lateness) = audit.lateness(now) {
             self.delays[DELAY_BOUNDS.partition_point(|bound| *bound <= lateness)] += 1;
         }
-        self.sightings.extend(Sighting::of(audit));
-        self.outlooks.extend(Outlook::of(audit, now));
+        self.audited_entities.extend(AuditedEntity::of(audit));
+        self.next_predictions.extend(NextPrediction::of(audit, now));
     }
 }
 
@@ -154,29 +154,31 @@ impl<'a> Counter<'a> {
         matches!(self.check, Check::Trip(_) | Check::Update(_) | Check::Position(_) | Check::Stop(_))
     }
 
-    fn see_entities(&mut self, scene: &Scene) {
+    fn see_entities(&mut self, context: &SnapshotContext) {
         let tally = &mut self.tally;
-        let alerts = scene.entities().filter_map(|entity| Some((entity, entity.alert.as_deref()?)));
+        let alerts = context.entities().filter_map(|entity| Some((entity, entity.alert.as_deref()?)));
         match self.check {
             Check::Header(check) => {
-                scene
+                context
                     .snapshot
                     .header
                     .iter()
-                    .for_each(|it| tally.note(HEADER, check(scene, it), || "header".to_owned()));
+                    .for_each(|it| tally.note(HEADER, check(context, it), || "header".to_owned()));
             }
             Check::Entity(check) => {
-                scene.entities().for_each(|it| tally.note("entities", check(scene, it), || entity_label(it)));
+                context
+                    .entities()
+                    .for_each(|it| tally.note("entities", check(context, it), || entity_label(it)));
             }
             Check::Alert(check) => {
                 alerts.for_each(|(entity, alert)| {
-                    tally.note("alerts", check(scene, alert), || entity_label(entity))
+                    tally.note("alerts", check(context, alert), || entity_label(entity))
                 });
             }
             Check::Selector(check) => {
                 for (entity, alert) in alerts {
                     for selector in &alert.informed_entity {
-                        tally.note("alert selectors", check(scene, selector), || entity_label(entity));
+                        tally.note("alert selectors", check(context, selector), || entity_label(entity));
                     }
                 }
             }
@@ -184,13 +186,15 @@ impl<'a> Counter<'a> {
         }
     }
 
-    fn see_trip(&mut self, scene: &Scene, audit: &Audit, at_stake: Option<&'a Mention<'a>>) {
+    fn see_trip(&mut self, context: &SnapshotContext, audit: &Audit, at_stake: Option<&'a Mention<'a>>) {
         let tally = &mut self.tally;
         match (self.check, audit.position) {
-            (Check::Trip(check), _) => tally.note("entities", check(scene, audit), || audit.label()),
-            (Check::Update(check), None) => tally.note("trip updates", check(scene, audit), || audit.label()),
+            (Check::Trip(check), _) => tally.note("entities", check(context, audit), || audit.label()),
+            (Check::Update(check), None) => {
+                tally.note("trip updates", check(context, audit), || audit.label())
+            }
             (Check::Position(check), Some(position)) => {
-                tally.note("vehicles", check(scene, audit, position), || audit.label());
+                tally.note("vehicles", check(context, audit, position), || audit.label());
             }
             (Check::Stop(check), None) => {
                 let before = tally.count;
@@ -215,11 +219,16 @@ impl<'a> Counter<'a> {
 const HEADER: &str = "header";
 
 /// One verdict from all the checks of a rule.
-fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize, timed: TimedTrips) -> Verdict {
+fn conclude(
+    context: &SnapshotContext,
+    counters: &mut [Counter],
+    stops_at_stake: usize,
+    timed: TimedTrips,
+) -> Verdict {
     let rule = counters[0].rule;
     match counters[0].check {
-        Check::Snapshot(_, check) => return check(scene),
-        Check::AfterAudit(check) => return check(scene, timed),
+        Check::Snapshot(_, check) => return check(context),
+        Check::AfterAudit(check) => return check(context, timed),
         _ => {}
     }
     // A rule that can be critical rests on stop updates; with none at stake, it has not been put to the test.
@@ -227,14 +236,14 @@ fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize, time
     let hits: Vec<_> =
         counters.iter_mut().map(|it| std::mem::take(&mut it.tally)).filter(|it| it.count > 0).collect();
     let things = match hits.as_slice() {
-        [] if weighs_stops && stops_at_stake == 0 => return Verdict::Idle,
+        [] if weighs_stops && stops_at_stake == 0 => return Verdict::Undecided,
         [] => return Verdict::Pass,
         [first, rest @ ..] if rest.iter().all(|other| other.things == first.things) => {
             first.things.unwrap_or_default()
         }
         _ => "items",
     };
-    let total = |part: fn(&Tally) -> usize| hits.iter().map(part).sum::<usize>();
+    let total = |part: fn(&FlawCount) -> usize| hits.iter().map(part).sum::<usize>();
     let examples = hits.iter().flat_map(|tally| tally.examples.iter().cloned());
     let mut finding = rule.counted(total(|it| it.count), total(|it| it.of), things, examples);
     if rule.least_share > 0.0 && (finding.share < rule.least_share || finding.count < finding.of.min(3)) {
@@ -250,9 +259,9 @@ fn conclude(scene: &Scene, counters: &mut [Counter], stops_at_stake: usize, time
     let ids = trips.iter().filter_map(|mention| mention.trip_id()).map(|id| lossy(id).into_owned());
     let affected = share(total(|it| it.costly), stops_at_stake).unwrap_or(0.0);
     let ids = itertools::Itertools::sorted(ids).collect();
-    let finding = Finding { share: affected, routes: routes_hit(scene, &trips), ids, ..finding };
+    let finding = Finding { share: affected, routes: routes_hit(context, &trips), ids, ..finding };
     let costs_riders =
-        scene.service.is_none_or(|service| service.in_service && trips.len() >= service.minimum);
+        context.service.is_none_or(|service| service.in_service && trips.len() >= service.minimum);
     let measure = if costs_riders { affected } else { 0.0 };
-    Verdict::graded(finding, measure, scene.settings().stop_threshold, costs_riders, Severity::Error)
+    Verdict::graded(finding, measure, context.settings().stop_threshold, costs_riders, Severity::Error)
 }

@@ -14,11 +14,11 @@ use crate::resolve::{Observation, Run, RunKey};
 const UPDATES_GOOD_FOR: Duration = Duration::from_secs(150);
 
 #[derive(Default)]
-pub struct Peers(Vec<(FeedId, News)>);
+pub struct SiblingFeeds(Vec<(FeedId, SnapshotGist)>);
 
 /// The gist of one snapshot.
 #[derive(Default)]
-pub(in crate::rules) struct News {
+pub(in crate::rules) struct SnapshotGist {
     /// When its content was true.
     as_of: Time,
     pub from_alerts_feed: bool,
@@ -35,17 +35,17 @@ pub(in crate::rules) struct News {
 pub(in crate::rules) struct UpdateFacts {
     pub vehicle: Option<u64>,
     pub mid_run: bool,
-    pub outlook: Option<Outlook>,
+    pub next_prediction: Option<NextPrediction>,
 }
 
 /// A stop that a trip is predicted not to reach for some minutes.
 #[derive(Clone, Copy)]
-pub(in crate::rules) struct Outlook {
+pub(in crate::rules) struct NextPrediction {
     pub sequence: u32,
     pub time: i64,
 }
 
-impl Outlook {
+impl NextPrediction {
     pub const MARGIN: i64 = 300;
 
     pub(super) fn of(audit: &Audit, now: Time) -> Option<(RunKey, Self)> {
@@ -69,13 +69,13 @@ fn marks(run: &Run) -> [u64; 2] {
     [trip_mark(run.id()), route_mark(run.schedule.route_ids.name(run.route()))]
 }
 
-impl News {
+impl SnapshotGist {
     pub(super) fn of(observation: &Observation, kind: FeedKind) -> Self {
         let now = observation.at;
         let age = Duration::from_secs(observation.age.map_or(0, |age| age.seconds.max(0).unsigned_abs()));
-        let mut news =
+        let mut gist =
             Self { as_of: now - age, from_alerts_feed: kind == FeedKind::Alerts, ..Self::default() };
-        news.updates.reserve(observation.entities_of(FeedKind::TripUpdates));
+        gist.updates.reserve(observation.entities_of(FeedKind::TripUpdates));
         for (mention, update) in observation.mentions.iter().filter_map(|it| Some((it, it.update?))) {
             let properties = update.trip_properties.as_deref();
             let is_replaced = mention.relationship == Relationship::Replacement;
@@ -83,25 +83,27 @@ impl News {
                 || mention.descriptor.modified_trip.is_some()
                 || properties.is_some_and(|it| it.shape_id.is_some())
             {
-                news.detoured.extend(mention.trip_id().map(trip_mark));
+                gist.detoured.extend(mention.trip_id().map(trip_mark));
             }
-            news.replaced.extend(mention.trip_id().filter(|_| is_replaced).map(fingerprint));
-            news.duplicates.extend(properties.and_then(|it| filled(&it.trip_id)).map(fingerprint));
+            gist.replaced.extend(mention.trip_id().filter(|_| is_replaced).map(fingerprint));
+            gist.duplicates.extend(properties.and_then(|it| filled(&it.trip_id)).map(fingerprint));
             if let Some(run) = mention.run().filter(|_| !mention.relationship.is_cancelled()) {
                 let vehicle = mention.vehicle_id().map(fingerprint);
-                news.updates
-                    .insert(run.key, UpdateFacts { vehicle, mid_run: run.is_mid_run(now), outlook: None });
+                gist.updates.insert(
+                    run.key,
+                    UpdateFacts { vehicle, mid_run: run.is_mid_run(now), next_prediction: None },
+                );
             }
         }
         for entity in observation.entities() {
-            news.stops.extend(entity.stop.as_ref().and_then(|stop| filled(&stop.stop_id)).map(fingerprint));
+            gist.stops.extend(entity.stop.as_ref().and_then(|stop| filled(&stop.stop_id)).map(fingerprint));
             let selections = entity.trip_modifications.iter().flat_map(|it| &it.selected_trips);
-            news.detoured.extend(selections.flat_map(|it| &it.trip_ids).map(|id| trip_mark(id)));
+            gist.detoured.extend(selections.flat_map(|it| &it.trip_ids).map(|id| trip_mark(id)));
             let (alert, marked) = match entity.alert.as_deref() {
                 Some(alert) if alert.effect == Some(DETOUR) && alert.is_active_at(now.unix()) => {
-                    (alert, &mut news.detoured)
+                    (alert, &mut gist.detoured)
                 }
-                Some(alert) if alert.effect == Some(NO_SERVICE) => (alert, &mut news.suspended),
+                Some(alert) if alert.effect == Some(NO_SERVICE) => (alert, &mut gist.suspended),
                 _ => continue,
             };
             for selector in &alert.informed_entity {
@@ -111,12 +113,15 @@ impl News {
                     .extend(trip.and_then(|trip| trip.named_trip()).map(trip_mark).or(route.map(route_mark)));
             }
         }
-        news
+        gist
     }
 
-    pub(super) fn with_outlooks(mut self, outlooks: &HashMap<RunKey, Outlook>) -> Self {
-        for (run, outlook) in outlooks {
-            self.updates.entry(*run).and_modify(|facts| facts.outlook = Some(*outlook));
+    pub(super) fn with_next_predictions(
+        mut self,
+        next_predictions: &HashMap<RunKey, NextPrediction>,
+    ) -> Self {
+        for (run, next_prediction) in next_predictions {
+            self.updates.entry(*run).and_modify(|facts| facts.next_prediction = Some(*next_prediction));
         }
         self
     }
@@ -134,22 +139,22 @@ impl News {
     }
 }
 
-impl Peers {
-    pub(super) fn record(&mut self, feed: &Feed, news: News) {
+impl SiblingFeeds {
+    pub(super) fn record(&mut self, feed: &Feed, gist: SnapshotGist) {
         self.0.retain(|(id, _)| *id != feed.id);
-        self.0.push((feed.id.clone(), news));
+        self.0.push((feed.id.clone(), gist));
     }
 
-    pub(super) fn besides(&self, feed: &Feed) -> impl Iterator<Item = &News> {
-        self.0.iter().filter(|(id, _)| *id != feed.id).map(|(_, news)| news)
+    pub(super) fn besides(&self, feed: &Feed) -> impl Iterator<Item = &SnapshotGist> {
+        self.0.iter().filter(|(id, _)| *id != feed.id).map(|(_, gist)| gist)
     }
 
     pub fn define_stop(&self, id: &[u8]) -> bool {
-        self.0.iter().any(|(_, news)| news.stops.contains(&fingerprint(id)))
+        self.0.iter().any(|(_, gist)| gist.stops.contains(&fingerprint(id)))
     }
 
     /// Drops what refers to the schedule, which has changed.
     pub fn forget_runs(&mut self) {
-        self.0.iter_mut().for_each(|(_, news)| news.updates.clear());
+        self.0.iter_mut().for_each(|(_, gist)| gist.updates.clear());
     }
 }

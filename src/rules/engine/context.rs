@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::peers::News;
-use super::{Past, Peers};
+use super::sibling_feeds::SnapshotGist;
+use super::{PollMemory, SiblingFeeds};
 use crate::diagnose::{Case, Conclusion, OtherVersion, diagnose};
 use crate::measure::{Coverage, Losses, Service};
 use crate::model::{Feed, FeedKind, Lasting, Poll, Redactor, Settings, Time, fingerprint, share};
@@ -17,7 +17,7 @@ use crate::rules::Need;
 use crate::schedule::{Schedule, Table};
 
 /// A poll and its circumstances.
-pub struct Setting<'a> {
+pub struct PollContext<'a> {
     pub feed: &'a Feed,
     pub poll: &'a Poll,
     /// Absent when the fetch failed.
@@ -45,7 +45,7 @@ pub struct Setting<'a> {
     pub secrets: &'a Redactor,
 }
 
-impl Setting<'_> {
+impl PollContext<'_> {
     pub fn now(&self) -> Time {
         self.poll.at
     }
@@ -68,57 +68,58 @@ impl Setting<'_> {
 }
 
 /// A snapshot in its setting.
-pub struct Scene<'a> {
-    setting: &'a Setting<'a>,
+pub struct SnapshotContext<'a> {
+    setting: &'a PollContext<'a>,
     pub observation: &'a Observation<'a>,
     pub snapshot: &'a Snapshot,
     pub mentions: &'a [Mention<'a>],
     pub header_time: Option<i64>,
-    pub past: &'a Past,
-    pub peers: &'a Peers,
+    pub past: &'a PollMemory,
+    pub sibling_feeds: &'a SiblingFeeds,
     pub coverage: Option<Coverage>,
     /// One mention for each id that the schedule lacks, and why it does.
     pub(in crate::rules) unknown_trips: Vec<&'a Mention<'a>>,
     pub(in crate::rules) conclusion: Option<Conclusion>,
     /// The fingerprint of the ids that the conclusion was drawn from, and when that was.
     pub(super) diagnosed: Option<Lasting<u64>>,
-    pub(super) own_news: News,
+    pub(super) own_gist: SnapshotGist,
 }
 
-impl<'a> std::ops::Deref for Scene<'a> {
-    type Target = Setting<'a>;
-    fn deref(&self) -> &Setting<'a> {
+impl<'a> std::ops::Deref for SnapshotContext<'a> {
+    type Target = PollContext<'a>;
+    fn deref(&self) -> &PollContext<'a> {
         self.setting
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> SnapshotContext<'a> {
     pub(super) fn new(
-        setting: &'a Setting<'a>,
+        setting: &'a PollContext<'a>,
         observation: &'a Observation<'a>,
-        past: &'a Past,
-        peers: &'a Peers,
+        past: &'a PollMemory,
+        sibling_feeds: &'a SiblingFeeds,
     ) -> Self {
         let mentions = &observation.mentions;
-        let mut scene = Self {
+        let mut context = Self {
             setting,
             observation,
             snapshot: observation.snapshot,
             mentions,
             header_time: observation.header_time,
             past,
-            peers,
+            sibling_feeds,
             coverage: setting.losses.map(|_| Coverage::measure(setting.schedules(), mentions, setting.now())),
             unknown_trips: Vec::new(),
             conclusion: None,
             diagnosed: None,
-            own_news: News::of(observation, setting.feed.kind),
+            own_gist: SnapshotGist::of(observation, setting.feed.kind),
         };
-        scene.unknown_trips = scene.distinct(|mention| matches!(mention.resolution, Resolution::UnknownId));
-        if !scene.unknown_trips.is_empty() && scene.schedule_gap.is_none() {
-            scene.diagnose();
+        context.unknown_trips =
+            context.distinct(|mention| matches!(mention.resolution, Resolution::UnknownId));
+        if !context.unknown_trips.is_empty() && context.schedule_gap.is_none() {
+            context.diagnose();
         }
-        scene
+        context
     }
 
     /// Diagnosing reads the whole schedule, so a fault that riders hardly feel keeps its diagnosis for a while.
@@ -199,8 +200,8 @@ impl<'a> Scene<'a> {
     }
 
     /// What this snapshot, and recent ones from the agency's other feeds, say that positions must agree with.
-    pub(in crate::rules) fn news(&self) -> impl Iterator<Item = &News> {
-        std::iter::once(&self.own_news).chain(self.peers.besides(self.feed))
+    pub(in crate::rules) fn gist(&self) -> impl Iterator<Item = &SnapshotGist> {
+        std::iter::once(&self.own_gist).chain(self.sibling_feeds.besides(self.feed))
     }
 
     pub fn scheduled_stop(&self, id: &[u8]) -> Option<&crate::schedule::Stop> {
@@ -215,7 +216,7 @@ impl<'a> Scene<'a> {
     pub fn knows_stop(&self, id: &[u8]) -> bool {
         self.scheduled_stop(id).is_some()
             || self.observation.defined_stops.contains(id)
-            || self.peers.define_stop(id)
+            || self.sibling_feeds.define_stop(id)
     }
 
     pub fn knows_shape(&self, id: &[u8]) -> bool {
@@ -258,7 +259,7 @@ impl<'a> Scene<'a> {
             }
             Need::Clock => self.clock_error.map(|_| "our own clock is in doubt"),
             Need::Fresh => self.is_old().then_some("the snapshot is too old to say"),
-            Need::Past => self.past.is_blank().then_some("it compares successive polls"),
+            Need::PreviousPoll => self.past.is_blank().then_some("it compares successive polls"),
         }
     }
 }
