@@ -106,8 +106,8 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
             let mut tx = store.lead("me", now).await?;
             std::mem::take(&mut backlog).write(&mut tx, now).await?;
             tx.commit().await?;
-            queue_reports(&store, "me", setup.press(), now).await?;
-            queue_digests(&store, "me", setup.press(), |_| jiff::tz::TimeZone::UTC, now).await?;
+            queue_reports(&store, "me", setup.renderer(), now).await?;
+            queue_digests(&store, "me", setup.renderer(), |_| jiff::tz::TimeZone::UTC, now).await?;
             send_due(&store, "me", config, false, now, &Default::default()).await?;
             store.prune_if_due("me", now).await?.inspect(|needed| cache.prune(needed, now));
         }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::check::annotation;
-use super::{Outcome, print};
+use super::{Conclusion, print};
 use crate::config::{Config, read_text};
 use crate::model::text::counted;
 
@@ -26,7 +26,7 @@ pub struct Options {
     format: Format,
 }
 
-pub fn run(options: &Options, file: &Path) -> Result<Outcome> {
+pub fn run(options: &Options, file: &Path) -> Result<Conclusion> {
     let (config, mistakes) = Config::lint(&read_text(file)?, file);
     let list = &mistakes.list;
     print(match (options.format, config.filter(|_| list.is_empty())) {
@@ -43,5 +43,5 @@ pub fn run(options: &Options, file: &Path) -> Result<Outcome> {
             .map(|it| annotation("error", Some((file, it.at)), "feedwatch lint", &it.message))
             .join("\n"),
     })?;
-    Ok(if list.is_empty() { Outcome::Passed } else { Outcome::Failed })
+    Ok(if list.is_empty() { Conclusion::Passed } else { Conclusion::Failed })
 }

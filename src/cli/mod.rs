@@ -104,7 +104,7 @@ enum Command {
 
 /// Whether what was checked is in order. A command that could not run returns an error instead.
 #[derive(Clone, Copy, PartialEq)]
-enum Outcome {
+enum Conclusion {
     Passed,
     Failed,
 }
@@ -123,8 +123,8 @@ pub fn main() -> ExitCode {
         outcome
     });
     match outcome {
-        Ok(Outcome::Passed) => ExitCode::SUCCESS,
-        Ok(Outcome::Failed) => ExitCode::from(1),
+        Ok(Conclusion::Passed) => ExitCode::SUCCESS,
+        Ok(Conclusion::Failed) => ExitCode::from(1),
         Err(error) => {
             // Library errors often repeat their cause in their own text.
             let causes = error.chain().map(ToString::to_string).fold(String::new(), |text, cause| match text
@@ -140,7 +140,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn dispatch(command: Command, config: &Path) -> Result<Outcome> {
+async fn dispatch(command: Command, config: &Path) -> Result<Conclusion> {
     match command {
         Command::Check(options) => return check::run(options, config).await,
         Command::Lint(options) => return lint::run(&options, config),
@@ -159,7 +159,7 @@ async fn dispatch(command: Command, config: &Path) -> Result<Outcome> {
             print(String::from_utf8(script)?)?;
         }
     }
-    Ok(Outcome::Passed)
+    Ok(Conclusion::Passed)
 }
 
 fn start_logging(format: TextOrJson) {

@@ -78,7 +78,7 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
 }
 
 fn incidents<'a>(replay: &'a Replay) -> Vec<&'a Incident> {
-    replay.rehearsal.incidents.values().sorted_by_key(|it| (it.opened_at(), &it.feed)).collect()
+    replay.reporter.incidents.values().sorted_by_key(|it| (it.opened_at(), &it.feed)).collect()
 }
 
 /// The feeds that were polled.
@@ -104,7 +104,7 @@ fn as_json(replay: &Replay, config: &Config) -> Value {
         })
     };
     let feeds: Vec<_> = feeds(replay, config).map(feed).collect();
-    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.rehearsal.reports, "feeds": feeds })
+    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.reporter.reports, "feeds": feeds })
 }
 
 fn worst_first(summary: &FeedSummary) -> impl Iterator<Item = (&RuleId, &RuleSummary)> {
@@ -112,7 +112,7 @@ fn worst_first(summary: &FeedSummary) -> impl Iterator<Item = (&RuleId, &RuleSum
 }
 
 fn as_text(replay: &Replay, config: &Config) -> String {
-    let (incidents, reports) = (incidents(replay), &replay.rehearsal.reports);
+    let (incidents, reports) = (incidents(replay), &replay.reporter.reports);
     let period = replay.period.map(|(first, last)| format!(" from {first} to {last}")).unwrap_or_default();
     let mut lines = vec![format!(
         "{}{period}: {}, {}",
@@ -164,14 +164,14 @@ fn incident_lines(incident: &Incident, replay: &Replay) -> Vec<String> {
             thousands(incident.riders_affected())
         ),
     ];
-    let reports = replay.rehearsal.reports.iter().filter(|report| report.incidents.contains(&incident.id));
+    let reports = replay.reporter.reports.iter().filter(|report| report.incidents.contains(&incident.id));
     let sent = reports.map(|it| (it.at, format!("Report to {} ({}): {}", it.to, it.address, it.kind)));
     let story =
         incident.timeline.iter().map(|it| (it.at, it.what.clone())).chain(sent).sorted_by_key(|(at, _)| *at);
     lines.extend(story.map(|(at, what)| format!("  {at} {what}")));
     lines.extend(
         replay
-            .rehearsal
+            .reporter
             .waiting
             .get(&incident.id)
             .map(|reason| format!("  no report to the agency: {reason}")),

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{TextOrJson, open_store, print, style};
 use crate::model::text::{counted, percent, seconds, span, thousands};
 use crate::model::{State, Status, Time};
-use crate::store::{Case, FeedStatus, IncidentFilter};
+use crate::store::{FeedStatus, IncidentFilter, IncidentRecord};
 use crate::watch::Level;
 use crate::web::{case_json, feed_json};
 
@@ -26,7 +26,7 @@ pub struct Options {
     format: TextOrJson,
 }
 
-fn incident_lines(case: &Case, now: Time) -> String {
+fn incident_lines(case: &IncidentRecord, now: Time) -> String {
     let incident = &case.incident;
     let told = case.told.iter().map(|told| &told.recipient.address).unique().join(", ");
     let notes = [

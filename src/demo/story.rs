@@ -79,8 +79,9 @@ impl Story {
         hill.set(Condition::Status(503));
 
         let cases = async || store.cases(&IncidentFilter::default()).await;
-        let is_told =
-            |case: &&crate::store::Case| case.told.iter().any(|told| told.recipient.agency.is_some());
+        let is_told = |case: &&crate::store::IncidentRecord| {
+            case.told.iter().any(|told| told.recipient.agency.is_some())
+        };
         until(async || Ok(cases().await?.iter().filter(is_told).count() == 3)).await?;
         sleep(Duration::from_secs(4)).await;
         narrate("All three are repaired. Hill Town's contact has not subscribed, so will hear no more.");

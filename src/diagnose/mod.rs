@@ -54,7 +54,7 @@ impl OtherVersion<'_> {
 }
 
 /// The evidence.
-pub struct Case<'a> {
+pub struct Mismatch<'a> {
     /// One mention for each unknown id, sorted by id; at least one.
     pub unknown: &'a [&'a Mention<'a>],
     pub mentions: &'a [Mention<'a>],
@@ -63,7 +63,7 @@ pub struct Case<'a> {
     pub now: Time,
 }
 
-impl<'a> Case<'a> {
+impl<'a> Mismatch<'a> {
     fn ids(&self) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
         self.unknown.iter().map(|mention| mention.trip_id().unwrap_or_default())
     }
@@ -82,7 +82,7 @@ pub struct Conclusion {
 
 const PAIRS_SHOWN: usize = 5;
 
-pub fn diagnose(case: &Case) -> Conclusion {
+pub fn diagnose(case: &Mismatch) -> Conclusion {
     let in_version = |upcoming: bool| -> Explained {
         let holds = |mention: &Mention| {
             case.versions

@@ -2,12 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Case, Explained};
+use super::{Explained, Mismatch};
 use crate::realtime::wire::filled;
 use crate::resolve::{Mention, RunKey};
 use crate::schedule::{Schedule, StopIx};
 
-pub(super) fn explain<'a>(case: &Case<'a>) -> Explained<'a> {
+pub(super) fn explain<'a>(case: &Mismatch<'a>) -> Explained<'a> {
     // A run that the feed also reports under its right id is not the one.
     let mut taken: HashSet<RunKey> =
         case.mentions.iter().filter_map(|mention| Some(mention.run()?.key)).collect();
@@ -47,7 +47,7 @@ fn sighting(mention: &Mention, position: usize, schedule: &Schedule) -> Option<(
 }
 
 fn by_stops_and_times<'a>(
-    case: &Case,
+    case: &Mismatch,
     schedule: &'a Schedule,
     at: usize,
     taken: &mut HashSet<RunKey>,

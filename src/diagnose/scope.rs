@@ -4,7 +4,7 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::{Case, Explained};
+use super::{Explained, Mismatch};
 use crate::model::share;
 use crate::model::text::lossy;
 use crate::realtime::wire::filled;
@@ -16,7 +16,7 @@ fn stop_ids(mention: &Mention) -> impl Iterator<Item = Bytes> {
 }
 
 /// The distinct stops of the unknown trips, from a sample that is large enough to tell.
-fn unknown_stops(case: &Case) -> HashSet<Bytes> {
+fn unknown_stops(case: &Mismatch) -> HashSet<Bytes> {
     case.unknown
         .iter()
         .step_by(case.unknown.len().div_ceil(500).max(1))
@@ -25,7 +25,7 @@ fn unknown_stops(case: &Case) -> HashSet<Bytes> {
 }
 
 /// Whether the feed describes some other network than the schedule does.
-pub(super) fn is_foreign(case: &Case) -> bool {
+pub(super) fn is_foreign(case: &Mismatch) -> bool {
     let schedules = &case.resolver.schedules;
     let matched = case.mentions.iter().filter(|mention| mention.resolution.trip().is_some()).count();
     if matched > case.unknown.iter().filter(|mention| mention.serves_riders()).count() {
@@ -46,7 +46,7 @@ pub(super) fn is_foreign(case: &Case) -> bool {
 }
 
 /// The unknown ids that keep to a few routes or stops, while the rest of the feed matches.
-pub(super) fn confined<'a>(case: &Case<'a>) -> Explained<'a> {
+pub(super) fn confined<'a>(case: &Mismatch<'a>) -> Explained<'a> {
     let matched = || case.mentions.iter().filter_map(|mention| mention.resolution.trip());
     let route_of = |mention: &&'a Mention| filled(&mention.descriptor.route_id);
     let mut healthy: HashMap<&[u8], usize> = HashMap::default();
@@ -82,7 +82,7 @@ pub(super) fn confined<'a>(case: &Case<'a>) -> Explained<'a> {
 }
 
 /// Some ids that the feed should be sending now and is not.
-pub(super) fn expected_ids(case: &Case, count: usize) -> Vec<String> {
+pub(super) fn expected_ids(case: &Mismatch, count: usize) -> Vec<String> {
     let live: HashSet<_> = case.mentions.iter().filter_map(|mention| Some(mention.run()?.id())).collect();
     let mut ids = Vec::new();
     for schedule in &case.resolver.schedules {

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{Case, Explained};
+use super::{Explained, Mismatch};
 use crate::model::{Rewrite, Trim};
 use crate::realtime::wire::filled;
 use crate::schedule::{Schedule, TripIx, add_days};
@@ -16,7 +16,7 @@ struct Candidate<'a> {
 }
 
 /// In a large schedule only the trips of yesterday and today, which keeps the search quick.
-fn candidates<'a>(case: &Case<'a>) -> Vec<Candidate<'a>> {
+fn candidates<'a>(case: &Mismatch<'a>) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
     for schedule in &case.resolver.schedules {
         let today = schedule.today(case.now);
@@ -46,7 +46,7 @@ fn normalize(id: &[u8], into: &mut Vec<u8>) {
     }
 }
 
-pub(super) fn same_but_for_format<'a>(case: &Case<'a>) -> Explained<'a> {
+pub(super) fn same_but_for_format<'a>(case: &Mismatch<'a>) -> Explained<'a> {
     let mut plain = Vec::new();
     let mut wanted: HashMap<Vec<u8>, Vec<usize>> = HashMap::default();
     for (position, id) in case.ids().enumerate() {
@@ -65,7 +65,7 @@ pub(super) fn same_but_for_format<'a>(case: &Case<'a>) -> Explained<'a> {
 }
 
 /// The one rewrite that explains the most ids. It is chosen on a sample, then tried on all.
-pub(super) fn same_but_for_affix<'a>(case: &Case<'a>) -> Option<(Rewrite, Explained<'a>)> {
+pub(super) fn same_but_for_affix<'a>(case: &Mismatch<'a>) -> Option<(Rewrite, Explained<'a>)> {
     let candidates = candidates(case);
     let everyone: Vec<_> = case.ids().enumerate().collect();
     let sample: Vec<_> = spread(&everyone, 200).copied().collect();
@@ -104,7 +104,7 @@ fn spread<T>(items: &[T], count: usize) -> impl Iterator<Item = &T> {
 
 /// For each of `realtime_trims`, the ids that then match a candidate trimmed by `schedule_trim`.
 fn matches<'a>(
-    case: &Case<'a>,
+    case: &Mismatch<'a>,
     ids: &[(usize, &[u8])],
     realtime_trims: &[Trim],
     candidates: &[Candidate<'a>],

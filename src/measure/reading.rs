@@ -74,7 +74,7 @@ pub(super) struct Stray {
 }
 
 /// What reading a snapshot takes.
-pub struct Reader<'a> {
+pub struct SnapshotReader<'a> {
     pub kind: FeedKind,
     pub resolver: &'a Resolver,
     pub stale_after: Duration,
@@ -111,7 +111,7 @@ impl Reading {
     }
 }
 
-impl Reader<'_> {
+impl SnapshotReader<'_> {
     pub fn read(&self, observation: &Observation, before: Reading) -> Reading {
         let now = observation.at;
         let is_stale = self.kind.carries_trips() && observation.is_older_than(self.stale_after);

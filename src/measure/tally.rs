@@ -17,7 +17,7 @@ const CLOSURES_HOLD_FOR: Duration = Duration::from_hours(24);
 const LAST_SECONDS: i32 = 180;
 
 /// The readings of one agency's feeds, as seen from one of them.
-pub struct Pool<'a> {
+pub struct AgencyReadings<'a> {
     pub kind: FeedKind,
     pub own: &'a Reading,
     /// The other feeds of the same kind.
@@ -132,7 +132,7 @@ impl Expected<'_> {
 /// How many runs of each trip with frequencies have been paired with an entity so far.
 type Paired = HashMap<(usize, TripIx), usize>;
 
-impl Pool<'_> {
+impl AgencyReadings<'_> {
     pub fn tally(&self, schedules: &[Arc<Schedule>], now: Time) -> Tally {
         let mut routes = BTreeMap::new();
         let mut tally = Tally { moving: self.own.moves.len(), ..Tally::default() };

@@ -5,36 +5,36 @@ use serde_json::{Value, json};
 
 use super::document::{Document, Section, Table};
 use super::links::Links;
-use super::{Action, Item, News, Report, Voice};
+use super::{Action, Item, Locale, News, Report};
 use crate::model::{Agency, Cause, Feed, FeedKind, Harm, Incident, Settings, Time, Topic};
 use crate::rules::{Rule, named};
 
 /// What the phrases about an incident can use.
-pub(super) fn values(voice: Voice, agency: &str, incident: &Incident, now: Time) -> Value {
+pub(super) fn values(locale: Locale, agency: &str, incident: &Incident, now: Time) -> Value {
     let finding = &incident.finding;
     json!({
         "agency": agency,
-        "feed": voice.kind(incident.kind),
-        "loss": voice.say(&format!("loss.{}", incident.kind.key())),
+        "feed": locale.kind(incident.kind),
+        "loss": locale.say(&format!("loss.{}", incident.kind.key())),
         "rule": finding.rule,
         "kind": finding.kind.map(|kind| kind.to_string()).unwrap_or_default(),
-        "count": voice.number(finding.count as u64),
-        "of": voice.number(finding.of as u64),
-        "share": voice.percent(finding.share),
-        "lost": voice.percent(incident.impact.share),
+        "count": locale.number(finding.count as u64),
+        "of": locale.number(finding.of as u64),
+        "share": locale.percent(finding.share),
+        "lost": locale.percent(incident.impact.share),
         "is_partial": incident.impact.share < Harm::EVERYWHERE && !finding.routes.is_empty(),
-        "routes": voice.routes(&finding.routes),
-        "since": voice.time(incident.episode.began, &incident.time_zone()),
-        "first_since": voice.time(incident.began(), &incident.time_zone()),
-        "data_time": finding.data_time.map(|time| voice.time(time, &incident.time_zone())),
+        "routes": locale.routes(&finding.routes),
+        "since": locale.time(incident.episode.began, &incident.time_zone()),
+        "first_since": locale.time(incident.began(), &incident.time_zone()),
+        "data_time": finding.data_time.map(|time| locale.time(time, &incident.time_zone())),
         "episodes": incident.episodes().count(),
-        "lasted": voice.span(incident.lasted(now)),
+        "lasted": locale.span(incident.lasted(now)),
         "example": finding.examples.first().map_or("", String::as_str),
     })
 }
 
 /// The phrase of a family that best fits an incident: by cause, by rule, or for any.
-pub(super) fn about(voice: Voice, family: &str, incident: &Incident, values: &Value) -> String {
+pub(super) fn about(locale: Locale, family: &str, incident: &Incident, values: &Value) -> String {
     // Both rules that name causes can fail to find one.
     let is_telling =
         |cause: &Cause| *cause != Cause::Unexplained || incident.finding.rule == named::UNKNOWN_TRIP.id();
@@ -45,10 +45,10 @@ pub(super) fn about(voice: Voice, family: &str, incident: &Incident, values: &Va
         .chain([incident.finding.rule.as_str(), "other"])
         .map(|it| format!("{family}.{it}"))
         .collect();
-    voice.first(&keys.iter().map(String::as_str).collect::<Vec<_>>(), values)
+    locale.first(&keys.iter().map(String::as_str).collect::<Vec<_>>(), values)
 }
 
-impl Voice<'_> {
+impl Locale<'_> {
     /// What is wrong, in a line.
     pub fn problem(self, agency: &str, incident: &Incident) -> String {
         about(self, "problem", incident, &values(self, agency, incident, incident.opened_at()))
@@ -114,7 +114,7 @@ pub fn reproduction(agency: &Agency, incident: &Incident, from_evidence: bool) -
 }
 
 pub(super) struct Composer<'a, 'b> {
-    pub voice: Voice<'a>,
+    pub locale: Locale<'a>,
     pub agency: &'a Agency,
     pub links: &'a mut Links<'b>,
 }
@@ -130,9 +130,9 @@ impl Composer<'_, '_> {
     }
 
     fn incidents(&mut self, report: &Report, lead: &Item) -> Document {
-        let (voice, incident) = (self.voice, &lead.incident);
-        let values = values(voice, &self.agency.name, incident, report.at);
-        let title = about(voice, "problem", incident, &values);
+        let (locale, incident) = (self.locale, &lead.incident);
+        let values = values(locale, &self.agency.name, incident, report.at);
+        let title = about(locale, "problem", incident, &values);
         let news = news_key(lead);
         let others = report
             .items
@@ -142,48 +142,48 @@ impl Composer<'_, '_> {
             - 1;
         let subject_values = json!({ "agency": self.agency.name, "problem": title, "others": others, "lasted": values["lasted"] });
         let mut document = Document {
-            subject: voice.with(&format!("subject.{news}"), &subject_values),
+            subject: locale.with(&format!("subject.{news}"), &subject_values),
             tone: if lead.news == News::Closed { "good" } else { "bad" },
-            badge: format!("{} · {}", voice.say(&format!("badge.{news}")), self.agency.name),
+            badge: format!("{} · {}", locale.say(&format!("badge.{news}")), self.agency.name),
             title,
             ..Document::default()
         };
         if lead.news == News::Closed {
             let recovered =
-                voice.time(incident.episode.recovered_at.unwrap_or(report.at), &incident.time_zone());
-            document.title = voice.with("closed.title", &values);
+                locale.time(incident.episode.recovered_at.unwrap_or(report.at), &incident.time_zone());
+            document.title = locale.with("closed.title", &values);
             document.lead = vec![
-                voice.fact(
+                locale.fact(
                     "riders",
-                    voice.with(
+                    locale.with(
                         if report.also_open.is_empty() { "closed.riders" } else { "closed.riders_partly" },
                         &values,
                     ),
                 ),
-                voice.fact(
+                locale.fact(
                     "lasted",
-                    voice.with(
+                    locale.with(
                         "closed.lasted",
                         &json!({ "lasted": values["lasted"], "recovered": recovered, "episodes": values["episodes"] }),
                     ),
                 ),
-                voice.fact("problem", about(voice, "problem", incident, &values)),
+                locale.fact("problem", about(locale, "problem", incident, &values)),
             ];
         } else {
             document.lead = vec![
-                voice.fact("riders", about(voice, "riders", incident, &values)),
-                voice.fact("since", voice.with("since", &values)),
-                voice.fact("fixer", about(voice, "fixer", incident, &values)),
+                locale.fact("riders", about(locale, "riders", incident, &values)),
+                locale.fact("since", locale.with("since", &values)),
+                locale.fact("fixer", about(locale, "fixer", incident, &values)),
             ];
             document.buttons = self.buttons(incident, &[Action::Acknowledge, Action::Recheck]);
         }
         if report.invites {
             let buttons: Vec<_> =
-                voice.button("subscribe", self.links.url(Action::Subscribe, None)).into_iter().collect();
+                locale.button("subscribe", self.links.url(Action::Subscribe, None)).into_iter().collect();
             let ask = if buttons.is_empty() { "invite.reply" } else { "invite.link" };
-            let paragraphs = vec![voice.with(ask, &values)];
+            let paragraphs = vec![locale.with(ask, &values)];
             document.sections.push(Section {
-                part: Some(voice.say("part.invite")),
+                part: Some(locale.say("part.invite")),
                 paragraphs,
                 buttons,
                 ..Section::default()
@@ -193,11 +193,11 @@ impl Composer<'_, '_> {
         let (closed, open): (Vec<_>, Vec<_>) =
             report.items.iter().partition(|item| item.news == News::Closed);
         let summaries = open.iter().map(|item| self.summary(item, report.at)).collect();
-        add_part(&mut document, voice.say("part.incidents"), summaries);
+        add_part(&mut document, locale.say("part.incidents"), summaries);
         let one_line = |incident: &Incident, key: &str| {
-            let mut values = self::values(voice, &self.agency.name, incident, report.at);
-            values["problem"] = about(voice, "problem", incident, &values).into();
-            voice.with(key, &values)
+            let mut values = self::values(locale, &self.agency.name, incident, report.at);
+            values["problem"] = about(locale, "problem", incident, &values).into();
+            locale.with(key, &values)
         };
         let list = |paragraphs: Vec<String>| {
             (!paragraphs.is_empty())
@@ -209,14 +209,14 @@ impl Composer<'_, '_> {
             .iter()
             .filter(|item| item.incident.id != incident.id)
             .map(|item| one_line(&item.incident, "line.closed"));
-        add_part(&mut document, voice.say("part.closed"), list(fixed.collect()));
+        add_part(&mut document, locale.say("part.closed"), list(fixed.collect()));
         add_part(
             &mut document,
-            voice.say("part.still_open"),
+            locale.say("part.still_open"),
             list(report.also_open.iter().map(|it| one_line(it, "line.open")).collect()),
         );
         let details = open.iter().map(|item| self.for_vendor(&item.incident, report.at)).collect();
-        add_part(&mut document, voice.say("part.vendor"), details);
+        add_part(&mut document, locale.say("part.vendor"), details);
         document
     }
 
@@ -224,35 +224,35 @@ impl Composer<'_, '_> {
         actions
             .iter()
             .filter_map(|action| {
-                self.voice.button(action.name(), self.links.url(*action, Some(&incident.id)))
+                self.locale.button(action.name(), self.links.url(*action, Some(&incident.id)))
             })
             .collect()
     }
 
     fn summary(&mut self, item: &Item, now: Time) -> Section {
-        let (voice, incident) = (self.voice, &item.incident);
-        let mut values = values(voice, &self.agency.name, incident, now);
-        let mut paragraphs = vec![about(voice, "saw", incident, &values)];
+        let (locale, incident) = (self.locale, &item.incident);
+        let mut values = values(locale, &self.agency.name, incident, now);
+        let mut paragraphs = vec![about(locale, "saw", incident, &values)];
         if let Some((cause, diagnosis)) = incident.finding.cause.zip(incident.finding.diagnosis.as_ref()) {
-            values["explains"] = voice.number(diagnosis.explains as u64).into();
-            paragraphs.push(voice.with(&format!("cause.{cause}"), &values));
+            values["explains"] = locale.number(diagnosis.explains as u64).into();
+            paragraphs.push(locale.with(&format!("cause.{cause}"), &values));
         }
         if let Some(earlier) = item.earlier.as_ref().filter(|_| item.news == News::Worse) {
-            paragraphs.push(voice.with(
+            paragraphs.push(locale.with(
                 "worse",
-                &json!({ "before": voice.percent(earlier.share), "now": voice.percent(incident.impact.share) }),
+                &json!({ "before": locale.percent(earlier.share), "now": locale.percent(incident.impact.share) }),
             ));
         }
         let riders = Some(incident.riders_affected()).filter(|riders| *riders > 0);
         let facts = [
             riders.map(|riders| {
-                voice.fact("affected", voice.with("affected", &json!({ "riders": voice.number(riders) })))
+                locale.fact("affected", locale.with("affected", &json!({ "riders": locale.number(riders) })))
             }),
-            Some(voice.fact("since", voice.with("since", &values))),
+            Some(locale.fact("since", locale.with("since", &values))),
         ];
-        let heading = voice.with(
+        let heading = locale.with(
             "heading",
-            &json!({ "feed": values["feed"], "problem": about(voice, "problem", incident, &values) }),
+            &json!({ "feed": values["feed"], "problem": about(locale, "problem", incident, &values) }),
         );
         Section {
             heading: Some(heading),
@@ -263,63 +263,63 @@ impl Composer<'_, '_> {
     }
 
     fn for_vendor(&mut self, incident: &Incident, now: Time) -> Section {
-        let (voice, finding) = (self.voice, &incident.finding);
-        let mut values = values(voice, &self.agency.name, incident, now);
-        values["close_after"] = voice.span(incident.close_after).into();
+        let (locale, finding) = (self.locale, &incident.finding);
+        let mut values = values(locale, &self.agency.name, incident, now);
+        values["close_after"] = locale.span(incident.close_after).into();
         let rule = std::iter::once(finding.rule.to_string())
             .chain(finding.codes.iter().cloned())
             .chain(finding.cause.map(|it| it.to_string()))
             .join(", ");
         let mut facts = vec![
-            voice.literal("address", &incident.source),
-            voice.literal("rule", rule),
-            voice.fact("finding", &finding.message),
-            voice.literal("first_seen", incident.episode.began.to_string()),
-            voice.literal("last_seen", incident.episode.last_judged_at.to_string()),
+            locale.literal("address", &incident.source),
+            locale.literal("rule", rule),
+            locale.fact("finding", &finding.message),
+            locale.literal("first_seen", incident.episode.began.to_string()),
+            locale.literal("last_seen", incident.episode.last_judged_at.to_string()),
         ];
         facts.extend(
             incident
                 .proof
                 .schedules
                 .iter()
-                .map(|it| voice.literal("schedule", voice.with("schedule", &json!(it)))),
+                .map(|it| locale.literal("schedule", locale.with("schedule", &json!(it)))),
         );
         let mut table = None;
         match &finding.diagnosis {
             Some(diagnosis) => {
-                facts.push(voice.literal("range", format!("{} … {}", diagnosis.range.0, diagnosis.range.1)));
+                facts.push(locale.literal("range", format!("{} … {}", diagnosis.range.0, diagnosis.range.1)));
                 let pairs =
                     diagnosis.pairs.iter().filter_map(|it| Some([it.realtime.clone(), it.schedule.clone()?]));
                 let rows: Vec<_> = pairs.collect();
                 if rows.is_empty() {
-                    facts.push(voice.literal("examples", finding.examples.join(", ")));
+                    facts.push(locale.literal("examples", finding.examples.join(", ")));
                     facts.extend(
                         (!diagnosis.expected.is_empty())
-                            .then(|| voice.literal("expected", diagnosis.expected.join(", "))),
+                            .then(|| locale.literal("expected", diagnosis.expected.join(", "))),
                     );
                 } else {
                     table = Some(Table {
-                        head: [voice.say("table.realtime"), voice.say("table.schedule")],
+                        head: [locale.say("table.realtime"), locale.say("table.schedule")],
                         rows,
                     });
                 }
             }
             None if !finding.examples.is_empty() => {
-                facts.push(voice.literal("examples", finding.examples.join("; ")))
+                facts.push(locale.literal("examples", finding.examples.join("; ")))
             }
             None => {}
         }
-        facts.push(voice.fact("closes", about(voice, "closes", incident, &values)));
+        facts.push(locale.fact("closes", about(locale, "closes", incident, &values)));
         let command = reproduction(self.agency, incident, false);
         Section {
             heading: Some(
-                voice.with("vendor_heading", &json!({ "feed": values["feed"], "id": incident.id })),
+                locale.with("vendor_heading", &json!({ "feed": values["feed"], "id": incident.id })),
             ),
             facts,
             table,
             commands: command
                 .map(|it| {
-                    voice.literal(if shows_in_one_poll(incident) { "reproduce" } else { "inspect" }, it)
+                    locale.literal(if shows_in_one_poll(incident) { "reproduce" } else { "inspect" }, it)
                 })
                 .into_iter()
                 .collect(),
@@ -329,48 +329,48 @@ impl Composer<'_, '_> {
     }
 
     fn notices(&mut self, report: &Report) -> Document {
-        let voice = self.voice;
+        let locale = self.locale;
         let mut document = Document {
             tone: "plain",
-            badge: format!("{} · {}", voice.say("badge.notice"), self.agency.name),
+            badge: format!("{} · {}", locale.say("badge.notice"), self.agency.name),
             ..Document::default()
         };
         for notice in &report.notices {
             let Topic::ScheduleChange { date, ids_lost, ids_today, covers_today, .. } = &notice.topic else {
                 continue;
             };
-            let share = voice.percent(crate::model::share(*ids_lost, *ids_today).unwrap_or(0.0));
-            let (count, of) = (voice.number(*ids_lost as u64), voice.number(*ids_today as u64));
+            let share = locale.percent(crate::model::share(*ids_lost, *ids_today).unwrap_or(0.0));
+            let (count, of) = (locale.number(*ids_lost as u64), locale.number(*ids_today as u64));
             let mut values =
                 json!({ "agency": self.agency.name, "date": date, "share": share, "count": count, "of": of });
             document.title =
-                voice.with(if *ids_lost > 0 { "change.title_ids" } else { "change.title_early" }, &values);
+                locale.with(if *ids_lost > 0 { "change.title_ids" } else { "change.title_early" }, &values);
             values["title"] = document.title.clone().into();
-            document.subject = voice.with("subject.notice", &values);
+            document.subject = locale.with("subject.notice", &values);
             if *ids_lost > 0 {
-                document.lead.push(voice.fact("change", voice.with("change.ids", &values)));
-                document.lead.push(voice.fact("todo", voice.with("change.todo", &values)));
+                document.lead.push(locale.fact("change", locale.with("change.ids", &values)));
+                document.lead.push(locale.fact("todo", locale.with("change.todo", &values)));
             }
             document
                 .lead
-                .extend((!covers_today).then(|| voice.fact("today", voice.with("change.early", &values))));
+                .extend((!covers_today).then(|| locale.fact("today", locale.with("change.early", &values))));
         }
         document
     }
 
     /// Says why the mail came, and how to stop it.
     pub fn close(&mut self, document: &mut Document, invites: bool) {
-        let voice = self.voice;
+        let locale = self.locale;
         let values = json!({ "agency": self.agency.name, "address": self.links.recipient.address });
         document
             .footer
-            .push(voice.with(if invites { "footer.contact" } else { "footer.subscriber" }, &values));
+            .push(locale.with(if invites { "footer.contact" } else { "footer.subscriber" }, &values));
         let actions =
             if invites { &[Action::Unsubscribe][..] } else { &[Action::Preferences, Action::Unsubscribe] };
         document.footer_links =
-            actions.iter().filter_map(|it| voice.button(it.name(), self.links.url(*it, None))).collect();
+            actions.iter().filter_map(|it| locale.button(it.name(), self.links.url(*it, None))).collect();
         if document.footer_links.is_empty() {
-            document.footer.push(voice.say("footer.reply"));
+            document.footer.push(locale.say("footer.reply"));
         }
     }
 }

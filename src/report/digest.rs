@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::Voice;
+use super::Locale;
 use super::compose::{about, add_part, values};
 use super::document::{Document, Fact, Section};
 use crate::measure::Totals;
@@ -44,104 +44,106 @@ fn sum<'a>(feeds: impl IntoIterator<Item = &'a FeedDigest>) -> Totals {
 }
 
 /// To a tenth of a percent, never rounded up to 100.
-fn precise(voice: Voice, share: Option<f64>) -> String {
+fn precise(locale: Locale, share: Option<f64>) -> String {
     let text = |share: f64| format!("{}%", (share * 1000.0 + 1e-9).floor() / 10.0);
     share.map_or_else(
-        || voice.say("digest.unknown"),
-        |share| voice.with("format.percent", &json!({ "text": text(share) })),
+        || locale.say("digest.unknown"),
+        |share| locale.with("format.percent", &json!({ "text": text(share) })),
     )
 }
 
 impl Digest {
-    fn figures<'a>(&self, voice: Voice, feeds: impl Iterator<Item = &'a FeedDigest> + Clone) -> Vec<Fact> {
+    fn figures<'a>(&self, locale: Locale, feeds: impl Iterator<Item = &'a FeedDigest> + Clone) -> Vec<Fact> {
         let totals = sum(feeds.clone());
         let period = self.to.since(self.from).as_millis() * feeds.count() as u128;
         let unknown = 1.0 - share(totals.known_ms(), period).unwrap_or(1.0);
         let facts = [
-            Some(voice.fact("uptime", precise(voice, totals.uptime()))),
-            totals.match_rate().map(|rate| voice.fact("match_rate", precise(voice, Some(rate)))),
-            totals.coverage().map(|coverage| voice.fact("coverage", precise(voice, Some(coverage)))),
+            Some(locale.fact("uptime", precise(locale, totals.uptime()))),
+            totals.match_rate().map(|rate| locale.fact("match_rate", precise(locale, Some(rate)))),
+            totals.coverage().map(|coverage| locale.fact("coverage", precise(locale, Some(coverage)))),
             (unknown >= 0.01).then(|| {
-                voice.fact(
+                locale.fact(
                     "unwatched",
-                    voice.with("digest.unwatched", &json!({ "share": voice.percent(unknown) })),
+                    locale.with("digest.unwatched", &json!({ "share": locale.percent(unknown) })),
                 )
             }),
         ];
         facts.into_iter().flatten().collect()
     }
 
-    fn repairs<'a>(voice: Voice, incidents: impl Iterator<Item = &'a Incident> + Clone, now: Time) -> Fact {
+    fn repairs<'a>(locale: Locale, incidents: impl Iterator<Item = &'a Incident> + Clone, now: Time) -> Fact {
         let fixed: Vec<Duration> = incidents
             .clone()
             .filter(|it| it.ending() == Some(Ending::Fixed))
             .map(|it| it.lasted(now))
             .sorted()
             .collect();
-        let median = fixed.get(fixed.len() / 2).map(|median| voice.span(*median));
+        let median = fixed.get(fixed.len() / 2).map(|median| locale.span(*median));
         let values = json!({ "count": incidents.clone().count(), "open": incidents.filter(|it| it.is_open()).count(), "median": median });
-        voice.fact("incidents", voice.with("digest.incidents", &values))
+        locale.fact("incidents", locale.with("digest.incidents", &values))
     }
 
-    fn opening(&self, voice: Voice, name: &str) -> Document {
+    fn opening(&self, locale: Locale, name: &str) -> Document {
         let feeds = self.agencies.iter().flat_map(|agency| &agency.feeds);
-        let values = json!({ "agency": name, "uptime": precise(voice, sum(feeds.clone()).uptime()), "from": voice.time(self.from, &self.zone), "to": voice.time(self.to, &self.zone) });
-        let mut lead = vec![voice.fact("period", voice.with("digest.period", &values))];
-        lead.extend(self.figures(voice, feeds));
-        lead.push(Self::repairs(voice, self.agencies.iter().flat_map(|agency| &agency.incidents), self.to));
+        let values = json!({ "agency": name, "uptime": precise(locale, sum(feeds.clone()).uptime()), "from": locale.time(self.from, &self.zone), "to": locale.time(self.to, &self.zone) });
+        let mut lead = vec![locale.fact("period", locale.with("digest.period", &values))];
+        lead.extend(self.figures(locale, feeds));
+        lead.push(Self::repairs(locale, self.agencies.iter().flat_map(|agency| &agency.incidents), self.to));
         Document {
-            subject: voice.with("digest.subject", &values),
-            title: voice.with("digest.title", &values),
-            badge: format!("{} · {name}", voice.say("badge.digest")),
+            subject: locale.with("digest.subject", &values),
+            title: locale.with("digest.title", &values),
+            badge: format!("{} · {name}", locale.say("badge.digest")),
             tone: "plain",
             lead,
             ..Document::default()
         }
     }
 
-    fn expiry(voice: Voice, agency: &AgencyDigest) -> Option<Fact> {
+    fn expiry(locale: Locale, agency: &AgencyDigest) -> Option<Fact> {
         Some(
-            voice
-                .fact("schedule", voice.with("digest.expires", &json!({ "date": agency.expires.as_ref()? }))),
+            locale.fact(
+                "schedule",
+                locale.with("digest.expires", &json!({ "date": agency.expires.as_ref()? })),
+            ),
         )
     }
 
-    fn errors<'a>(voice: Voice, rules: impl IntoIterator<Item = &'a RuleId>) -> Option<Fact> {
+    fn errors<'a>(locale: Locale, rules: impl IntoIterator<Item = &'a RuleId>) -> Option<Fact> {
         let rules = rules.into_iter().unique().join(", ");
-        (!rules.is_empty()).then(|| voice.literal("errors", rules))
+        (!rules.is_empty()).then(|| locale.literal("errors", rules))
     }
 
     /// For a digest that holds one agency.
-    pub(super) fn for_agency(&self, voice: Voice, agency: &AgencyDigest) -> Document {
-        let mut document = self.opening(voice, &agency.agency.name);
+    pub(super) fn for_agency(&self, locale: Locale, agency: &AgencyDigest) -> Document {
+        let mut document = self.opening(locale, &agency.agency.name);
         document.lead.extend(
-            Self::expiry(voice, agency).into_iter().chain(Self::errors(voice, &agency.schedule_errors)),
+            Self::expiry(locale, agency).into_iter().chain(Self::errors(locale, &agency.schedule_errors)),
         );
         let feed = |feed: &FeedDigest| {
-            let mut facts = self.figures(voice, std::iter::once(feed));
-            facts.extend(Self::errors(voice, &feed.errors));
+            let mut facts = self.figures(locale, std::iter::once(feed));
+            facts.extend(Self::errors(locale, &feed.errors));
             Section {
-                heading: Some(voice.with("digest.feed", &json!({ "feed": voice.kind(feed.kind) }))),
+                heading: Some(locale.with("digest.feed", &json!({ "feed": locale.kind(feed.kind) }))),
                 facts,
                 ..Section::default()
             }
         };
-        add_part(&mut document, voice.say("part.feeds"), agency.feeds.iter().map(feed).collect());
+        add_part(&mut document, locale.say("part.feeds"), agency.feeds.iter().map(feed).collect());
         let line = |incident: &Incident| {
-            let mut values = values(voice, &agency.agency.name, incident, self.to);
-            values["problem"] = about(voice, "problem", incident, &values).into();
-            voice.with(if incident.is_open() { "line.open" } else { "line.past" }, &values)
+            let mut values = values(locale, &agency.agency.name, incident, self.to);
+            values["problem"] = about(locale, "problem", incident, &values).into();
+            locale.with(if incident.is_open() { "line.open" } else { "line.past" }, &values)
         };
         let ranked = agency.incidents.iter().sorted_by(|a, b| Incident::by_rank(a, b));
         let paragraphs: Vec<_> = ranked.take(20).map(line).collect();
         let sections = (!paragraphs.is_empty()).then(|| Section { paragraphs, ..Section::default() });
-        add_part(&mut document, voice.say("part.period_incidents"), sections.into_iter().collect());
+        add_part(&mut document, locale.say("part.period_incidents"), sections.into_iter().collect());
         document
     }
 
-    pub(super) fn for_ops(&self, voice: Voice) -> Document {
+    pub(super) fn for_ops(&self, locale: Locale) -> Document {
         let mut document =
-            self.opening(voice, &voice.with("ops.agencies", &json!({ "count": self.agencies.len() })));
+            self.opening(locale, &locale.with("ops.agencies", &json!({ "count": self.agencies.len() })));
         let weight = |it: &AgencyDigest| {
             (it.incidents.iter().map(Incident::rank).max(), it.expires.is_some(), it.agency.users)
         };
@@ -157,18 +159,18 @@ impl Digest {
             .sorted_by_key(|it| std::cmp::Reverse(weight(it)))
             .collect();
         let section = |agency: &&AgencyDigest| {
-            let mut facts = self.figures(voice, agency.feeds.iter());
+            let mut facts = self.figures(locale, agency.feeds.iter());
             facts.extend(
                 (!agency.incidents.is_empty())
-                    .then(|| Self::repairs(voice, agency.incidents.iter(), self.to)),
+                    .then(|| Self::repairs(locale, agency.incidents.iter(), self.to)),
             );
             facts.extend(
                 Self::errors(
-                    voice,
+                    locale,
                     agency.feeds.iter().flat_map(|feed| &feed.errors).chain(&agency.schedule_errors),
                 )
                 .into_iter()
-                .chain(Self::expiry(voice, agency)),
+                .chain(Self::expiry(locale, agency)),
             );
             Section { heading: Some(agency.agency.name.clone()), facts, ..Section::default() }
         };
@@ -178,11 +180,11 @@ impl Digest {
         let mut sections: Vec<_> = listed.map(|(_, agency)| section(agency)).collect();
         let left_out = notable.len() - sections.len();
         sections.extend((left_out > 0).then(|| Section {
-            paragraphs: vec![voice.with("ops.more", &json!({ "count": left_out }))],
+            paragraphs: vec![locale.with("ops.more", &json!({ "count": left_out }))],
             ..Section::default()
         }));
-        add_part(&mut document, voice.say("ops.part_digest"), sections);
-        document.footer.push(voice.say("footer.ops"));
+        add_part(&mut document, locale.say("ops.part_digest"), sections);
+        document.footer.push(locale.say("footer.ops"));
         document
     }
 }

@@ -62,12 +62,12 @@ pub(super) struct Button {
 
 /// Speaks one language, falling back on English for a phrase that it lacks.
 #[derive(Clone, Copy)]
-pub struct Voice<'a> {
+pub struct Locale<'a> {
     pub templates: &'a Templates,
     pub language: &'a str,
 }
 
-impl Voice<'_> {
+impl Locale<'_> {
     /// The first of `keys` that exists, filled in with `values`.
     pub fn first(&self, keys: &[&str], values: &Value) -> String {
         let names = [self.language, "en"]

@@ -12,11 +12,11 @@ mod templates;
 
 pub use compose::{reproduction, shows_in_one_poll};
 pub use digest::{AgencyDigest, Digest, FeedDigest};
-pub use document::Voice;
+pub use document::Locale;
 pub use ledger::{
     Acknowledgement, Channel, Consent, Ledger, Preferences, Recipient, Silence, Subscription, Told,
 };
 pub use links::{Action, Link};
-pub use outgoing::{Outgoing, Press, Printed};
-pub use plan::{Item, News, Plan, Report, ReportKind, plan, readers};
+pub use outgoing::{Outgoing, Printed, Renderer};
+pub use plan::{Item, News, Plan, Report, ReportKind, addressees, plan};
 pub use templates::Templates;

@@ -8,7 +8,7 @@ use super::compose::Composer;
 use super::document::Document;
 use super::links::Links;
 use super::summary::Summariser;
-use super::{Action, Channel, Digest, Link, Recipient, Report, ReportKind, Templates, Voice};
+use super::{Action, Channel, Digest, Link, Locale, Recipient, Report, ReportKind, Templates};
 use crate::config::Config;
 use crate::model::{Time, random_token};
 
@@ -36,12 +36,12 @@ pub struct Printed {
 }
 
 #[derive(Clone, Copy)]
-pub struct Press<'a> {
+pub struct Renderer<'a> {
     pub config: &'a Config,
     pub templates: &'a Templates,
 }
 
-impl<'a> Press<'a> {
+impl<'a> Renderer<'a> {
     fn links<'b>(&self, recipient: &'b Recipient) -> Links<'b>
     where
         'a: 'b,
@@ -55,18 +55,18 @@ impl<'a> Press<'a> {
         }
     }
 
-    fn voice(&self, recipient: &Recipient) -> Voice<'a> {
+    fn locale(&self, recipient: &Recipient) -> Locale<'a> {
         let agency = recipient.agency.as_deref().and_then(|id| self.config.agency(id));
-        Voice { templates: self.templates, language: agency.map_or("en", |agency| &agency.language) }
+        Locale { templates: self.templates, language: agency.map_or("en", |agency| &agency.language) }
     }
 
     pub fn report(&self, report: &Report) -> anyhow::Result<Printed> {
-        let (voice, mut links) = (self.voice(&report.recipient), self.links(&report.recipient));
+        let (locale, mut links) = (self.locale(&report.recipient), self.links(&report.recipient));
         let document = match &report.recipient.agency {
             Some(id) => {
-                Composer { voice, agency: self.config.find_agency(id)?, links: &mut links }.report(report)
+                Composer { locale, agency: self.config.find_agency(id)?, links: &mut links }.report(report)
             }
-            None => Summariser::new(voice, self.config, &mut links).report(report),
+            None => Summariser::new(locale, self.config, &mut links).report(report),
         };
         let news = report.items.iter().map(|item| (&item.incident, Some(item.news)));
         let all = news
@@ -98,15 +98,15 @@ impl<'a> Press<'a> {
     }
 
     pub fn digest(&self, digest: &Digest, recipient: &Recipient, now: Time) -> anyhow::Result<Printed> {
-        let (voice, mut links) = (self.voice(recipient), self.links(recipient));
+        let (locale, mut links) = (self.locale(recipient), self.links(recipient));
         let document = match &recipient.agency {
-            None => digest.for_ops(voice),
+            None => digest.for_ops(locale),
             Some(id) => {
                 let [agency] = digest.agencies.as_slice() else {
                     anyhow::bail!("a digest for {id} must hold that agency alone")
                 };
-                let mut document = digest.for_agency(voice, agency);
-                Composer { voice, agency: &agency.agency, links: &mut links }.close(&mut document, false);
+                let mut document = digest.for_agency(locale, agency);
+                Composer { locale, agency: &agency.agency, links: &mut links }.close(&mut document, false);
                 document
             }
         };
@@ -114,13 +114,13 @@ impl<'a> Press<'a> {
     }
 
     pub fn test(&self, recipient: &Recipient, now: Time) -> anyhow::Result<Printed> {
-        let voice = self.voice(recipient);
+        let locale = self.locale(recipient);
         let document = Document {
-            subject: voice.say("test.subject"),
-            title: voice.say("test.title"),
-            badge: voice.say("badge.test"),
+            subject: locale.say("test.subject"),
+            title: locale.say("test.title"),
+            badge: locale.say("badge.test"),
             tone: "plain",
-            footer: vec![voice.say("test.footer")],
+            footer: vec![locale.say("test.footer")],
             ..Document::default()
         };
         self.print(document, self.links(recipient), ReportKind::Test, now, &[])
@@ -135,7 +135,7 @@ impl<'a> Press<'a> {
         incidents: &[Value],
     ) -> anyhow::Result<Printed> {
         let recipient = links.recipient;
-        document.language = self.voice(recipient).language.to_owned();
+        document.language = self.locale(recipient).language.to_owned();
         let id = format!("{}@{}", random_token(), self.config.mail.from.email.domain());
         let (mut text, mut html) = (self.templates.render("email/message.txt", &document)?, String::new());
         if recipient.channel == Channel::Webhook {

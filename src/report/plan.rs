@@ -100,7 +100,7 @@ impl Report {
 }
 
 /// Someone who may be written to.
-pub struct Reader {
+pub struct Addressee {
     pub recipient: Recipient,
     pub preferences: Preferences,
     /// A contact who has not been asked yet.
@@ -108,18 +108,18 @@ pub struct Reader {
 }
 
 /// The readers of one agency's reports, or of ops'.
-pub fn readers(config: &Config, ledger: &Ledger, agency: Option<&Agency>) -> Vec<Reader> {
+pub fn addressees(config: &Config, ledger: &Ledger, agency: Option<&Agency>) -> Vec<Addressee> {
     let channel = if config.mail.smtp.is_some() { Channel::Smtp } else { Channel::File };
-    let reader = |address: &String, channel, preferences, is_stranger| {
+    let addressee = |address: &String, channel, preferences, is_stranger| {
         let recipient =
             Recipient { agency: agency.map(|it| it.id.clone()), address: address.clone(), channel };
-        (!ledger.suspended.contains(address)).then_some(Reader { recipient, preferences, is_stranger })
+        (!ledger.suspended.contains(address)).then_some(Addressee { recipient, preferences, is_stranger })
     };
     let Some(agency) = agency else {
         let emails = config.ops.emails.iter().map(|address| (address, channel));
         let all = emails.chain(config.ops.webhooks.iter().map(|webhook| (&webhook.name, Channel::Webhook)));
         return all
-            .filter_map(|(address, channel)| reader(address, channel, Preferences::usual(true), false))
+            .filter_map(|(address, channel)| addressee(address, channel, Preferences::usual(true), false))
             .collect();
     };
     let listed = agency.subscribers.iter().chain(&agency.contacts).unique();
@@ -134,7 +134,7 @@ pub fn readers(config: &Config, ledger: &Ledger, agency: Option<&Agency>) -> Vec
             Some(Consent::InvitedOnFile) if channel == Channel::Smtp => true,
             Some(Consent::Invited | Consent::InvitedOnFile) => return None,
         };
-        reader(
+        addressee(
             address,
             channel,
             subscription.preferences.unwrap_or(Preferences::usual(agency.digest)),
@@ -167,9 +167,9 @@ pub fn plan(config: &Config, ledger: &Ledger, now: Time) -> Plan {
             planner.tell_agency(agency, &incidents, &notices);
         }
     }
-    for reader in readers(config, ledger, None) {
-        planner.tell(&reader, &ranked, config.ops.daily_limit);
-        planner.pass_on(&reader, &own_failures, config.ops.daily_limit);
+    for addressee in addressees(config, ledger, None) {
+        planner.tell(&addressee, &ranked, config.ops.daily_limit);
+        planner.pass_on(&addressee, &own_failures, config.ops.daily_limit);
     }
     planner.plan.notices_done = ledger.notices.iter().map(|notice| notice.key.clone()).collect();
     planner.plan
@@ -188,13 +188,13 @@ impl Planner<'_> {
     }
 
     fn tell_agency(&mut self, agency: &Agency, incidents: &[&Incident], notices: &[&Notice]) {
-        let readers = readers(self.config, self.ledger, Some(agency));
+        let addressees = addressees(self.config, self.ledger, Some(agency));
         let limit = self.config.mail.daily_limit;
         let mut delay = None;
-        for reader in &readers {
-            delay = self.tell(reader, incidents, limit).or(delay);
-            if !reader.is_stranger {
-                self.pass_on(reader, notices, limit);
+        for addressee in &addressees {
+            delay = self.tell(addressee, incidents, limit).or(delay);
+            if !addressee.is_stranger {
+                self.pass_on(addressee, notices, limit);
             }
         }
         for incident in incidents.iter().filter(|incident| incident.is_open()) {
@@ -207,7 +207,7 @@ impl Planner<'_> {
                 about_it.into_iter().any(|(_, told)| told.recipient.agency.is_some() && !told.ended);
             let is_hearing =
                 |report: &Report| report.items.iter().any(|item| item.incident.id == incident.id);
-            if has_heard || self.plan.reports.iter().rev().take(2 * readers.len()).any(is_hearing) {
+            if has_heard || self.plan.reports.iter().rev().take(2 * addressees.len()).any(is_hearing) {
                 continue;
             }
             let reason = self
@@ -216,11 +216,11 @@ impl Planner<'_> {
                 .unwrap_or_else(|| {
                     if agency.contacts.is_empty() && agency.subscribers.is_empty() {
                     "the agency has no contacts or subscribers"
-                } else if readers.is_empty() {
+                } else if addressees.is_empty() {
                     "no recipient: each contact has had their one report, has unsubscribed, or is suspended"
-                } else if !incident.proof.has_passed && readers.iter().all(|reader| reader.is_stranger) {
+                } else if !incident.proof.has_passed && addressees.iter().all(|addressee| addressee.is_stranger) {
                     NEVER_PASSED
-                } else if !readers.iter().any(|reader| reader.preferences.concerns(incident)) {
+                } else if !addressees.iter().any(|addressee| addressee.preferences.concerns(incident)) {
                     "no subscriber has chosen these routes, or incidents at all"
                 } else {
                     delay.unwrap_or("other incidents may follow in a moment")
@@ -263,18 +263,23 @@ impl Planner<'_> {
     }
 
     /// What there is to say to a reader about an incident, and from when it may be said.
-    fn news(&mut self, reader: &Reader, incident: &Incident, told: Option<&Told>) -> Option<(News, Time)> {
+    fn news(
+        &mut self,
+        addressee: &Addressee,
+        incident: &Incident,
+        told: Option<&Told>,
+    ) -> Option<(News, Time)> {
         let mail = &self.config.mail;
         let following = told.filter(|told| !told.ended);
         if let Some(closed_at) = incident.closed_at() {
             return (following.is_some()
                 && incident.ending() == Some(Ending::Fixed)
-                && reader.preferences.incidents)
+                && addressee.preferences.incidents)
                 .then_some((News::Closed, closed_at + mail.group_wait));
         }
-        if !reader.preferences.concerns(incident)
-            || (reader.is_stranger && !incident.proof.has_passed)
-            || (reader.recipient.agency.is_some()
+        if !addressee.preferences.concerns(incident)
+            || (addressee.is_stranger && !incident.proof.has_passed)
+            || (addressee.recipient.agency.is_some()
                 && following.is_none()
                 && self.hold_for_ops(incident).is_some())
             || self.hold(incident).is_some()
@@ -304,24 +309,24 @@ impl Planner<'_> {
     }
 
     /// When the reader's daily limit next leaves room.
-    fn room_at(&self, reader: &Reader, limit: u32) -> Time {
+    fn room_at(&self, addressee: &Addressee, limit: u32) -> Time {
         let sent = self
             .ledger
             .sent
-            .get(&reader.recipient.key())
-            .filter(|_| reader.recipient.channel != Channel::Webhook);
+            .get(&addressee.recipient.key())
+            .filter(|_| addressee.recipient.channel != Channel::Webhook);
         sent.and_then(|times| times.iter().rev().nth(limit as usize - 1))
             .map_or(Time::default(), |at| *at + DAY)
     }
 
     /// Plans the reader's report, if one is due. Returns the reason for any delay that is worth naming.
-    fn tell(&mut self, reader: &Reader, incidents: &[&Incident], limit: u32) -> Option<&'static str> {
-        let (key, now, mail) = (reader.recipient.key(), self.now, &self.config.mail);
+    fn tell(&mut self, addressee: &Addressee, incidents: &[&Incident], limit: u32) -> Option<&'static str> {
+        let (key, now, mail) = (addressee.recipient.key(), self.now, &self.config.mail);
         let last_sent = self.ledger.sent.get(&key).and_then(|times| times.last().copied());
         let (mut items, mut also_open, mut due) = (Vec::new(), Vec::new(), None::<Time>);
         for &incident in incidents {
             let told = self.ledger.told.get(&(incident.id.clone(), key.clone()));
-            let news = self.news(reader, incident, told);
+            let news = self.news(addressee, incident, told);
             if let Some((news, ready)) = news {
                 // Reminders of many incidents must not add up to a stream.
                 let alone = last_sent
@@ -341,34 +346,34 @@ impl Planner<'_> {
                 None => {}
             }
         }
-        let (due, room_at) = (due?, self.room_at(reader, limit));
+        let (due, room_at) = (due?, self.room_at(addressee, limit));
         if now < due.max(room_at) {
             self.wake_at(due.max(room_at));
             return (now < room_at).then_some("the recipient has had the day's limit of reports");
         }
-        if !reader.preferences.allows_hour(now.in_zone(&items.first()?.0.time_zone()).hour()) {
+        if !addressee.preferences.allows_hour(now.in_zone(&items.first()?.0.time_zone()).hour()) {
             self.wake_at(now + Duration::from_mins(1));
             return Some("outside the hours that the subscriber chose");
         }
         self.plan.reports.push(Report {
             at: now,
-            recipient: reader.recipient.clone(),
+            recipient: addressee.recipient.clone(),
             items: items
                 .into_iter()
                 .map(|(it, news, told)| Item { incident: it.clone(), news, earlier: told.cloned() })
                 .collect(),
             also_open: also_open.into_iter().cloned().collect(),
             notices: Vec::new(),
-            invites: reader.is_stranger,
+            invites: addressee.is_stranger,
         });
         None
     }
 
-    fn pass_on(&mut self, reader: &Reader, notices: &[&Notice], limit: u32) {
-        if !notices.is_empty() && self.room_at(reader, limit) <= self.now {
+    fn pass_on(&mut self, addressee: &Addressee, notices: &[&Notice], limit: u32) {
+        if !notices.is_empty() && self.room_at(addressee, limit) <= self.now {
             self.plan.reports.push(Report {
                 at: self.now,
-                recipient: reader.recipient.clone(),
+                recipient: addressee.recipient.clone(),
                 items: Vec::new(),
                 also_open: Vec::new(),
                 notices: notices.iter().copied().cloned().collect(),

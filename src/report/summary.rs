@@ -8,7 +8,7 @@ use serde_json::json;
 use super::compose::{add_part, news_key};
 use super::document::{Button, Document, Section};
 use super::links::Links;
-use super::{Action, News, Report, Voice};
+use super::{Action, Locale, News, Report};
 use crate::config::Config;
 use crate::model::{Agency, Blame, Incident, Topic};
 
@@ -30,14 +30,14 @@ fn total(incidents: &[&Incident], measure: fn(&Incident) -> u64) -> u64 {
 }
 
 pub(super) struct Summariser<'a, 'b> {
-    voice: Voice<'a>,
+    locale: Locale<'a>,
     agencies: HashMap<&'a str, &'a Agency>,
     links: &'a mut Links<'b>,
 }
 
 impl<'a, 'b> Summariser<'a, 'b> {
-    pub fn new(voice: Voice<'a>, config: &'a Config, links: &'a mut Links<'b>) -> Self {
-        Self { voice, agencies: config.agencies.iter().map(|it| (it.id.as_str(), &**it)).collect(), links }
+    pub fn new(locale: Locale<'a>, config: &'a Config, links: &'a mut Links<'b>) -> Self {
+        Self { locale, agencies: config.agencies.iter().map(|it| (it.id.as_str(), &**it)).collect(), links }
     }
 
     fn name(&self, incident: &'a Incident) -> &'a str {
@@ -61,7 +61,7 @@ impl<'a, 'b> Summariser<'a, 'b> {
         for ((host, ..), group) in groups {
             match host.filter(|_| group.iter().map(|(it, _)| &it.agency).unique().count() >= FOLD_AT) {
                 Some((host, is_shown)) => entries.push(Entry {
-                    host: Some(if is_shown { host } else { self.voice.say("ops.hidden_host") }),
+                    host: Some(if is_shown { host } else { self.locale.say("ops.hidden_host") }),
                     news: group.iter().find_map(|(_, news)| *news),
                     incidents: group
                         .into_iter()
@@ -85,43 +85,43 @@ impl<'a, 'b> Summariser<'a, 'b> {
         let first = entry.incidents[0];
         let agencies = entry.incidents.iter().map(|it| &it.agency).unique().count();
         let values = json!({ "agency": self.name(first), "feed": first.kind.to_string(), "rule": first.finding.rule, "host": entry.host, "agencies": agencies });
-        self.voice.with(if entry.host.is_some() { "ops.folded" } else { "ops.single" }, &values)
+        self.locale.with(if entry.host.is_some() { "ops.folded" } else { "ops.single" }, &values)
     }
 
     fn section(&mut self, entry: &Entry<'a>, report: &Report) -> Section {
-        let (voice, first) = (self.voice, entry.incidents[0]);
+        let (locale, first) = (self.locale, entry.incidents[0]);
         let riders = total(&entry.incidents, Incident::riders_affected);
-        let mut line = json!({ "riders": voice.number(riders), "partner": entry.incidents.iter().any(|it| it.impact.partner), "ours": first.blame == Blame::Operator });
+        let mut line = json!({ "riders": locale.number(riders), "partner": entry.incidents.iter().any(|it| it.impact.partner), "ours": first.blame == Blame::Operator });
         (line["since"], line["lasted"], line["open"]) = (
             first.episode.began.to_string().into(),
-            voice.span(first.lasted(report.at)).into(),
+            locale.span(first.lasted(report.at)).into(),
             first.is_open().into(),
         );
-        let mut section = Section { paragraphs: vec![voice.with("ops.line", &line)], ..Section::default() };
+        let mut section = Section { paragraphs: vec![locale.with("ops.line", &line)], ..Section::default() };
         let tag =
-            entry.news.map(|news| format!("[{}] ", voice.say(&format!("badge.{news}")))).unwrap_or_default();
+            entry.news.map(|news| format!("[{}] ", locale.say(&format!("badge.{news}")))).unwrap_or_default();
         section.heading = Some(tag + &self.headline(entry));
         if entry.host.is_some() {
             let names: Vec<_> = entry.incidents.iter().map(|it| self.name(it)).unique().collect();
             let more = if names.len() > 12 { format!(" (+{})", names.len() - 12) } else { String::new() };
-            section.facts.push(voice.fact("agencies", names.iter().take(12).join(", ") + &more));
+            section.facts.push(locale.fact("agencies", names.iter().take(12).join(", ") + &more));
         }
         if first.is_open() && entry.news.is_some() {
-            section.facts.push(voice.fact("finding", &first.finding.message));
+            section.facts.push(locale.fact("finding", &first.finding.message));
             if let Some(diagnosis) = &first.finding.diagnosis {
-                section.facts.push(voice.fact(
+                section.facts.push(locale.fact(
                     "cause",
                     format!("{}. {}", first.finding.cause.into_iter().join(""), diagnosis.who_fixes),
                 ));
                 section
                     .facts
-                    .extend(diagnosis.setting.as_ref().map(|setting| voice.literal("setting", setting)));
+                    .extend(diagnosis.setting.as_ref().map(|setting| locale.literal("setting", setting)));
             }
             if entry.host.is_none() {
                 let page = self.links.base.map(|base| format!("{base}/incidents/{}", first.id));
                 let acknowledge =
-                    voice.button("acknowledge", self.links.url(Action::Acknowledge, Some(&first.id)));
-                section.buttons = voice.button("incident", page).into_iter().chain(acknowledge).collect();
+                    locale.button("acknowledge", self.links.url(Action::Acknowledge, Some(&first.id)));
+                section.buttons = locale.button("incident", page).into_iter().chain(acknowledge).collect();
             }
         }
         section
@@ -137,21 +137,21 @@ impl<'a, 'b> Summariser<'a, 'b> {
             listed.iter().take(LISTED * 2).map(|(_, entry)| self.section(entry, report)).collect();
         let left_out = rest.len() + listed.len().saturating_sub(LISTED * 2);
         sections.extend((left_out > 0).then(|| Section {
-            paragraphs: vec![self.voice.with("ops.more", &json!({ "count": left_out }))],
+            paragraphs: vec![self.locale.with("ops.more", &json!({ "count": left_out }))],
             ..Section::default()
         }));
-        add_part(document, self.voice.say(key), sections);
+        add_part(document, self.locale.say(key), sections);
     }
 
     pub fn report(&mut self, report: &'a Report) -> Document {
-        let voice = self.voice;
+        let locale = self.locale;
         let dashboard: Vec<Button> =
-            voice.button("dashboard", self.links.base.map(|base| format!("{base}/"))).into_iter().collect();
+            locale.button("dashboard", self.links.base.map(|base| format!("{base}/"))).into_iter().collect();
         let mut document = Document {
             tone: "bad",
-            badge: voice.say("badge.ops"),
+            badge: locale.say("badge.ops"),
             buttons: dashboard,
-            footer: vec![voice.say("footer.ops")],
+            footer: vec![locale.say("footer.ops")],
             ..Document::default()
         };
         let Some(lead) = report.lead() else {
@@ -164,8 +164,8 @@ impl<'a, 'b> Summariser<'a, 'b> {
                     ..Section::default()
                 });
             }
-            document.subject = voice.with("ops.subject_failure", &json!({ "what": document.title }));
-            document.title = voice.say("ops.title_failure");
+            document.subject = locale.with("ops.subject_failure", &json!({ "what": document.title }));
+            document.title = locale.say("ops.title_failure");
             return document;
         };
         let news = |closed: bool| {
@@ -183,13 +183,13 @@ impl<'a, 'b> Summariser<'a, 'b> {
             .chain(&closed)
             .find(|entry| entry.incidents.iter().any(|it| it.id == lead.incident.id));
         let values = json!({
-            "news": voice.say(&format!("badge.{}", news_key(lead))),
+            "news": locale.say(&format!("badge.{}", news_key(lead))),
             "headline": leading.map(|entry| self.headline(entry)),
             "open": all_open.len(),
-            "riders": voice.number(total(&all_open, Incident::riders_affected)),
+            "riders": locale.number(total(&all_open, Incident::riders_affected)),
         });
-        document.subject = voice.with("ops.subject", &values);
-        document.title = voice.with("ops.title", &values);
+        document.subject = locale.with("ops.subject", &values);
+        document.title = locale.with("ops.title", &values);
         document.tone = if all_open.is_empty() { "good" } else { "bad" };
         self.part(&mut document, "ops.part_closed", &closed, report);
         self.part(&mut document, "ops.part_open", &open, report);

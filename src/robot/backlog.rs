@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::FeedLog;
-use super::history_log::Unwritten;
+use super::history_log::UnwrittenHistory;
 use crate::model::{Agency, FeedId, Incident, Notice, Time};
 use crate::store::{Attachment, FeedDetail, FeedStatus, Tx};
 use crate::watch::{Effect, SavedState};
@@ -18,7 +18,7 @@ pub struct Backlog {
     states: HashMap<FeedId, SavedState>,
     statuses: HashMap<FeedId, FeedStatus>,
     details: HashMap<FeedId, FeedDetail>,
-    history: Vec<Unwritten>,
+    history: Vec<UnwrittenHistory>,
     notices: Vec<Notice>,
 }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use crate::model::{Agency, Blame, Doubt, FeedKind, Incident, Severity, Time};
-use crate::report::{AgencyDigest, Digest, FeedDigest, Press, readers};
+use crate::report::{AgencyDigest, Digest, FeedDigest, Renderer, addressees};
 use crate::rules::named;
 use crate::store::{IncidentFilter, Store, WatchedFeed};
 
@@ -23,18 +23,18 @@ fn latest(cron: &Cron, zone: &TimeZone, now: Time) -> Option<Time> {
 pub async fn queue_digests(
     store: &Store,
     holder: &str,
-    press: Press<'_>,
+    renderer: Renderer<'_>,
     zone_of: impl Fn(&Agency) -> TimeZone,
     now: Time,
 ) -> Result<usize> {
-    let (config, audience, jobs) = (press.config, store.audience().await?, store.jobs().await?);
+    let (config, audience, jobs) = (renderer.config, store.audience().await?, store.jobs().await?);
     let agencies = config.agencies.iter().map(Some);
     let mut queued = 0;
     for agency in std::iter::once(None).chain(agencies).collect::<Vec<_>>() {
-        let mut readers = readers(config, &audience, agency.map(|agency| &**agency));
-        readers.retain(|reader| reader.preferences.digests && !reader.is_stranger);
+        let mut addressees = addressees(config, &audience, agency.map(|agency| &**agency));
+        addressees.retain(|reader| reader.preferences.digests && !reader.is_stranger);
         let cron = if agency.is_some() { &config.mail.digest } else { &config.ops.digest };
-        let Some(cron) = cron.as_ref().filter(|_| !readers.is_empty()) else { continue };
+        let Some(cron) = cron.as_ref().filter(|_| !addressees.is_empty()) else { continue };
         let zone = agency.map_or_else(|| config.ops.timezone.clone(), |agency| zone_of(agency));
         let job = format!("digest/{}", agency.map_or("", |agency| &agency.id));
         // A time far ahead was written under a wrong clock.
@@ -53,8 +53,10 @@ pub async fn queue_digests(
                 zone,
                 agencies: gather(store, covered, agency.map(|it| it.id.as_str()), period).await?,
             };
-            printed =
-                readers.iter().map(|reader| press.digest(&digest, &reader.recipient, now)).try_collect()?;
+            printed = addressees
+                .iter()
+                .map(|reader| renderer.digest(&digest, &reader.recipient, now))
+                .try_collect()?;
         }
         let mut tx = store.lead(holder, now).await?;
         tx.set_job(&job, due.unwrap_or(now)).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::history_log::{HistoryLog, Unwritten};
+use super::history_log::{HistoryLog, UnwrittenHistory};
 use crate::model::{Feed, Redactor, Severity, fingerprint};
 use crate::store::{CurrentFault, FeedDetail, FeedStatus, Strip};
 use crate::watch::Judged;
@@ -20,7 +20,7 @@ pub struct FeedLog {
 pub(super) struct Entry {
     pub status: FeedStatus,
     pub detail: Option<FeedDetail>,
-    pub history: Option<Unwritten>,
+    pub history: Option<UnwrittenHistory>,
 }
 
 impl FeedLog {

@@ -51,7 +51,7 @@ struct Stretch {
 }
 
 /// History that the store has yet to hear.
-pub(super) struct Unwritten {
+pub(super) struct UnwrittenHistory {
     pub feed: FeedNumber,
     pub zone: TimeZone,
     pub buckets: Vec<Bucket>,
@@ -212,7 +212,7 @@ impl HistoryLog {
         moved
     }
 
-    pub fn take_if_due(&mut self, now: Time) -> Option<Unwritten> {
+    pub fn take_if_due(&mut self, now: Time) -> Option<UnwrittenHistory> {
         // Feeds are spread over the hour, and each has its first figures within it.
         let first_due =
             || now + Duration::from_secs(self.feed.0.unsigned_abs() % DAYS_WRITTEN_EVERY.as_secs());
@@ -224,11 +224,11 @@ impl HistoryLog {
         (self.polls >= POLLS_PER_WRITE || self.buckets.len() > 1).then(|| self.take_buckets())
     }
 
-    fn take_buckets(&mut self) -> Unwritten {
+    fn take_buckets(&mut self) -> UnwrittenHistory {
         self.polls = 0;
         let buckets =
             std::mem::take(&mut self.buckets).into_iter().map(|(start, totals)| Bucket { start, totals });
-        Unwritten {
+        UnwrittenHistory {
             feed: self.feed,
             zone: self.zone.clone(),
             buckets: buckets.collect(),
@@ -236,7 +236,7 @@ impl HistoryLog {
         }
     }
 
-    pub fn take_all(&mut self) -> Unwritten {
-        Unwritten { days: std::mem::take(&mut self.days), ..self.take_buckets() }
+    pub fn take_all(&mut self) -> UnwrittenHistory {
+        UnwrittenHistory { days: std::mem::take(&mut self.days), ..self.take_buckets() }
     }
 }

@@ -57,7 +57,7 @@ async fn do_what_is_due(leader: &Leader) -> Result<()> {
             .or(agency.timezone.clone())
             .unwrap_or(TimeZone::UTC)
     };
-    queue_digests(&robot.store, &leader.holder, setup.press(), zone_of, now).await?;
+    queue_digests(&robot.store, &leader.holder, setup.renderer(), zone_of, now).await?;
     if let Some(needed) = robot.store.prune_if_due(&leader.holder, now).await? {
         robot.cache.prune(&needed, now);
     }

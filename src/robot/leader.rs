@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::archive::Recorder;
 use super::fleet::Fleet;
-use super::gate::Gate;
+use super::priority_semaphore::PrioritySemaphore;
 use super::witness::Witnesses;
 use super::{Backlog, Robot, cores, jobs, lock, reporter, sender};
 use crate::fetch::{Fetcher, Patience};
@@ -36,8 +36,8 @@ pub(super) struct Leader {
     pub recorder: Option<Recorder>,
     /// Bounds the polls being judged at once, and with them the threads.
     pub judging: Semaphore,
-    pub downloading: Gate,
-    pub loading: Gate,
+    pub downloading: PrioritySemaphore,
+    pub loading: PrioritySemaphore,
     pub has_urgent_writes: Notify,
     pub has_news: Notify,
     /// For mail, and for webhooks.
@@ -61,9 +61,9 @@ pub(super) async fn lead(robot: Arc<Robot>, holder: String, stop: &CancellationT
         backlog: Mutex::default(),
         recorder: robot.options.record.clone().map(Recorder::new),
         judging: Semaphore::new(cores() * 2),
-        downloading: Gate::new(16),
+        downloading: PrioritySemaphore::new(16),
         // One core stays free for polls.
-        loading: Gate::new((cores() - 1).clamp(1, 4)),
+        loading: PrioritySemaphore::new((cores() - 1).clamp(1, 4)),
         has_urgent_writes: Notify::new(),
         has_news: Notify::new(),
         has_outgoing: Default::default(),
@@ -192,7 +192,8 @@ impl Leader {
         {
             let sent = async {
                 anyhow::Ok(
-                    crate::deliver::deliver(&setup.config, &setup.press().report(&report)?.outgoing).await?,
+                    crate::deliver::deliver(&setup.config, &setup.renderer().report(&report)?.outgoing)
+                        .await?,
                 )
             };
             if let Err(error) = sent.await {

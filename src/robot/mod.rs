@@ -7,12 +7,12 @@ pub mod check;
 mod digests;
 mod feed_log;
 mod fleet;
-mod gate;
 mod history_log;
 mod jobs;
 mod leader;
 mod metrics;
 mod poller;
+mod priority_semaphore;
 pub mod rehearsal;
 mod reload;
 pub mod replay;
@@ -41,7 +41,7 @@ pub use sender::send_due;
 
 use crate::config::Config;
 use crate::model::{Notice, Time, lock};
-use crate::report::{Press, Templates};
+use crate::report::{Renderer, Templates};
 use crate::store::Store;
 
 /// What a reload replaces.
@@ -55,8 +55,8 @@ impl Setup {
         Ok(Self { templates: Templates::load(config.templates_dir.as_deref())?, config })
     }
 
-    pub fn press(&self) -> Press<'_> {
-        Press { config: &self.config, templates: &self.templates }
+    pub fn renderer(&self) -> Renderer<'_> {
+        Renderer { config: &self.config, templates: &self.templates }
     }
 }
 

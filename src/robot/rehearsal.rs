@@ -63,7 +63,7 @@ pub struct Sent {
 }
 
 /// Stands in for the store and the reporter.
-pub struct Rehearsal<'a> {
+pub struct VirtualReporter<'a> {
     config: &'a Config,
     pub ledger: Ledger,
     /// Each in its latest state, by id.
@@ -76,7 +76,7 @@ pub struct Rehearsal<'a> {
     pub on_report: Box<dyn FnMut(&Report) + Send + 'a>,
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> VirtualReporter<'a> {
     pub fn new(config: &'a Config) -> Self {
         let (ledger, incidents, reports, waiting) = Default::default();
         Self { config, ledger, incidents, reports, waiting, next_plan: None, on_report: Box::new(|_| {}) }

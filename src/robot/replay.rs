@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::ScheduleCache;
 use super::archive::{self, Record};
-use super::rehearsal::{Rehearsal, Schedules, download, play};
+use super::rehearsal::{Schedules, VirtualReporter, download, play};
 use super::replay_summary::FeedSummary;
 use crate::config::Config;
 use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
@@ -120,7 +120,7 @@ impl Player<'_> {
 
 pub struct Replay<'a> {
     config: &'a Config,
-    pub rehearsal: Rehearsal<'a>,
+    pub reporter: VirtualReporter<'a>,
     pub polls: usize,
     /// Polls of feeds that the configuration does not have.
     pub unmatched: usize,
@@ -131,9 +131,9 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(config: &'a Config) -> Self {
-        let mut rehearsal = Rehearsal::new(config);
-        rehearsal.ledger.trusts_unproven_feeds = true;
-        Self { config, rehearsal, polls: 0, unmatched: 0, period: None, summaries: Vec::new() }
+        let mut reporter = VirtualReporter::new(config);
+        reporter.ledger.trusts_unproven_feeds = true;
+        Self { config, reporter, polls: 0, unmatched: 0, period: None, summaries: Vec::new() }
     }
 
     fn players<'c>(&self, cache: Option<&'c ScheduleCache>) -> Vec<Player<'c>> {
@@ -221,7 +221,7 @@ impl<'a> Replay<'a> {
         for (feed, schedule) in (0..).map(FeedIndex).zip(schedules) {
             published.latest.insert(feed, Ok(schedule));
             let event = download(watch, published, feed, start);
-            self.rehearsal.absorb(play(watch, published, event, start), start);
+            self.reporter.absorb(play(watch, published, event, start), start);
         }
         self.play(&mut players, entries.into_iter().map(Ok), progress)
     }
@@ -258,20 +258,20 @@ impl<'a> Replay<'a> {
             let mut steps: Vec<_> =
                 players.par_iter_mut().filter(|it| !it.queue.is_empty()).flat_map_iter(Player::run).collect();
             steps.sort_by_key(|(order, ..)| *order);
-            steps.into_iter().for_each(|(_, at, effects)| self.rehearsal.absorb(effects, at));
+            steps.into_iter().for_each(|(_, at, effects)| self.reporter.absorb(effects, at));
             progress.inc(bytes);
         }
         for player in players {
             let last = self.period.map_or_else(Time::default, |(_, last)| last);
             let open =
                 player.watch.save().into_iter().filter(|effect| matches!(effect, Effect::Incident(..)));
-            self.rehearsal.absorb(open, last);
+            self.reporter.absorb(open, last);
             self.summaries.push(std::mem::take(&mut player.summary));
         }
         // What was only waiting for company at the last poll would still have gone.
         self.period
             .into_iter()
-            .for_each(|(_, last)| self.rehearsal.advance(last + self.config.mail.group_wait));
+            .for_each(|(_, last)| self.reporter.advance(last + self.config.mail.group_wait));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::leader::Leader;
 use crate::model::Time;
-use crate::report::{Press, plan};
+use crate::report::{Renderer, plan};
 use crate::store::{LeaseLost, Store};
 
 /// Other processes change subscriptions and silences without telling us.
@@ -18,17 +18,17 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 pub async fn queue_reports(
     store: &Store,
     holder: &str,
-    press: Press<'_>,
+    renderer: Renderer<'_>,
     now: Time,
 ) -> Result<(usize, Option<Time>)> {
     let (ledger, known_reasons) = store.ledger(now).await?;
-    let plan = plan(press.config, &ledger, now);
+    let plan = plan(renderer.config, &ledger, now);
     let reasons = ledger.incidents.keys().map(|id| (id, plan.waiting.get(id)));
     let changed: Vec<_> = reasons.filter(|(id, reason)| known_reasons.get(*id) != *reason).collect();
     if plan.reports.is_empty() && changed.is_empty() && plan.notices_done.is_empty() {
         return Ok((0, plan.next));
     }
-    let printed = plan.reports.iter().map(|report| press.report(report)).collect::<Result<Vec<_>>>()?;
+    let printed = plan.reports.iter().map(|report| renderer.report(report)).collect::<Result<Vec<_>>>()?;
     let mut tx = store.lead(holder, now).await?;
     for (report, printed) in plan.reports.iter().zip(&printed) {
         tx.record_report(report, printed, &ledger).await?;
@@ -53,7 +53,7 @@ pub(super) async fn run(leader: Arc<Leader>) {
     loop {
         let (setup, started) = (robot.setup(), Instant::now());
         let mut pause = LOOK_EVERY;
-        match queue_reports(&robot.store, &leader.holder, setup.press(), Time::now()).await {
+        match queue_reports(&robot.store, &leader.holder, setup.renderer(), Time::now()).await {
             Ok((queued, next)) => {
                 pause = next.map_or(pause, |next| next.since(Time::now()).min(pause));
                 leader.has_outgoing.iter().filter(|_| queued > 0).for_each(tokio::sync::Notify::notify_one);

@@ -7,14 +7,14 @@ use anyhow::Result;
 
 use super::stored::mail::{self, consent_text, parse_consent};
 use super::stored::{Body, encode};
-use super::unreadable::Place;
+use super::unreadable::JsonColumn;
 use super::{IncidentFilter, Store, Tx};
 use crate::model::{Notice, Time};
 use crate::report::{Consent, Ledger, Link, Preferences, Silence, Subscription};
 
 impl Store {
     /// From rows of a name and a body.
-    fn read_all<B: Body>(&self, place: Place, rows: Vec<(String, String)>) -> Vec<B::Live> {
+    fn read_all<B: Body>(&self, place: JsonColumn, rows: Vec<(String, String)>) -> Vec<B::Live> {
         rows.iter().filter_map(|(name, body)| self.read::<B>(place, name, body)).collect()
     }
 
@@ -50,7 +50,8 @@ impl Store {
         let notices = sqlx::query_as(
             "SELECT id, CAST(body AS TEXT) FROM notices WHERE reported = 0 ORDER BY created_at",
         );
-        ledger.notices = self.read_all::<mail::Notice>(Place::Notice, notices.fetch_all(&self.pool()).await?);
+        ledger.notices =
+            self.read_all::<mail::Notice>(JsonColumn::Notice, notices.fetch_all(&self.pool()).await?);
         Ok((ledger, waiting))
     }
 
@@ -66,11 +67,11 @@ impl Store {
             let name = format!("{address} at {agency}");
             // They may have unsubscribed.
             let consent = consent.map(|text| {
-                self.readable(Place::Consent, &name, &text, parse_consent(&text))
+                self.readable(JsonColumn::Consent, &name, &text, parse_consent(&text))
                     .unwrap_or(Consent::Unsubscribed)
             });
-            let preferences =
-                preferences.and_then(|text| self.read::<mail::Preferences>(Place::Preferences, &name, &text));
+            let preferences = preferences
+                .and_then(|text| self.read::<mail::Preferences>(JsonColumn::Preferences, &name, &text));
             ledger.subscriptions.insert((agency, address), Subscription { consent, preferences });
         }
         ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions")
@@ -124,7 +125,7 @@ impl Store {
             "SELECT id, CAST(body AS TEXT) FROM silences WHERE ends_at > $1 ORDER BY ends_at DESC",
         );
         Ok(self.read_all::<mail::Silence>(
-            Place::Silence,
+            JsonColumn::Silence,
             query.bind(now.millis()).fetch_all(&self.pool()).await?,
         ))
     }
@@ -151,7 +152,7 @@ impl Store {
         let body: Option<String> = query.fetch_optional(&self.pool()).await?;
         // The whole token would let ops' mail act for its recipient.
         let name = format!("the token that starts with {}", token.chars().take(6).collect::<String>());
-        Ok(body.and_then(|body| self.read::<mail::Link>(Place::Link, &name, &body)))
+        Ok(body.and_then(|body| self.read::<mail::Link>(JsonColumn::Link, &name, &body)))
     }
 
     /// The newest first.
@@ -160,7 +161,7 @@ impl Store {
             "SELECT id, CAST(body AS TEXT) FROM notices WHERE created_at >= $1 ORDER BY created_at DESC LIMIT 200",
         );
         Ok(self.read_all::<mail::Notice>(
-            Place::Notice,
+            JsonColumn::Notice,
             query.bind(from.millis()).fetch_all(&self.pool()).await?,
         ))
     }

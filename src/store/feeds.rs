@@ -9,7 +9,7 @@ use serde::Serialize;
 use sqlx::AssertSqlSafe;
 
 use super::stored::{self, Body};
-use super::unreadable::Place;
+use super::unreadable::JsonColumn;
 use super::{Store, Tx};
 use crate::measure::{RouteCoverage, Totals};
 use crate::model::{Blame, FeedId, Finding, RouteRef, RuleId, State, Status, Time, share};
@@ -125,7 +125,11 @@ impl Strip {
 }
 
 impl Store {
-    async fn by_feed<B: Body>(&self, place: Place, agency: Option<&str>) -> Result<HashMap<FeedId, B::Live>> {
+    async fn by_feed<B: Body>(
+        &self,
+        place: JsonColumn,
+        agency: Option<&str>,
+    ) -> Result<HashMap<FeedId, B::Live>> {
         // An agency's feed ids start with its own id and a slash.
         let prefix = agency.map(|id| format!("{id}/")).unwrap_or_default();
         let sql = format!(
@@ -142,15 +146,15 @@ impl Store {
 
     /// Of one agency, or of all. Likewise the next two.
     pub async fn states(&self, agency: Option<&str>) -> Result<HashMap<FeedId, SavedState>> {
-        self.by_feed::<stored::feed::State>(Place::State, agency).await
+        self.by_feed::<stored::feed::State>(JsonColumn::State, agency).await
     }
 
     pub async fn statuses(&self, agency: Option<&str>) -> Result<HashMap<FeedId, FeedStatus>> {
-        self.by_feed::<stored::feed::Status>(Place::Status, agency).await
+        self.by_feed::<stored::feed::Status>(JsonColumn::Status, agency).await
     }
 
     pub async fn details(&self, agency: Option<&str>) -> Result<HashMap<FeedId, FeedDetail>> {
-        self.by_feed::<stored::feed::Detail>(Place::Detail, agency).await
+        self.by_feed::<stored::feed::Detail>(JsonColumn::Detail, agency).await
     }
 
     /// Asks the leader to poll a feed now. Returns false if that was already asked within the last minute.
@@ -171,7 +175,7 @@ impl Tx {
     /// Many rows to a statement, since each statement is a round trip.
     async fn put_by_feed<B: Body>(
         &mut self,
-        place: Place,
+        place: JsonColumn,
         rows: &HashMap<FeedId, B::Live>,
         now: Time,
     ) -> Result<()> {
@@ -194,15 +198,15 @@ impl Tx {
     }
 
     pub async fn put_states(&mut self, states: &HashMap<FeedId, SavedState>, now: Time) -> Result<()> {
-        self.put_by_feed::<stored::feed::State>(Place::State, states, now).await
+        self.put_by_feed::<stored::feed::State>(JsonColumn::State, states, now).await
     }
 
     pub async fn put_statuses(&mut self, statuses: &HashMap<FeedId, FeedStatus>, now: Time) -> Result<()> {
-        self.put_by_feed::<stored::feed::Status>(Place::Status, statuses, now).await
+        self.put_by_feed::<stored::feed::Status>(JsonColumn::Status, statuses, now).await
     }
 
     pub async fn put_details(&mut self, details: &HashMap<FeedId, FeedDetail>, now: Time) -> Result<()> {
-        self.put_by_feed::<stored::feed::Detail>(Place::Detail, details, now).await
+        self.put_by_feed::<stored::feed::Detail>(JsonColumn::Detail, details, now).await
     }
 
     pub async fn take_rechecks(&mut self) -> Result<Vec<FeedId>> {

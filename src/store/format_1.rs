@@ -12,7 +12,7 @@ use sqlx::AssertSqlSafe;
 use super::Tx;
 use super::feeds::{CurrentFault, FeedDetail, FeedStatus};
 use super::stored::{self, Body, Stored};
-use super::unreadable::{Place, Unreadable};
+use super::unreadable::{JsonColumn, Unreadable};
 use crate::measure::RouteCoverage;
 use crate::model::{
     Blame, Doubt, Ending, Episode, FeedId, FeedKind, Finding, Harm, Impact, Incident, IncidentState, Proof,
@@ -23,9 +23,9 @@ use crate::watch::{Baseline, Level, RouteBaseline, SavedState};
 impl Tx {
     /// A row that cannot be read is set aside.
     pub(super) async fn convert_format_1(&mut self, now: Time) -> Result<()> {
-        self.convert_feed_rows::<_, stored::feed::State>(Place::State, state, now).await?;
-        self.convert_feed_rows::<_, stored::feed::Status>(Place::Status, status, now).await?;
-        self.convert_feed_rows::<_, stored::feed::Detail>(Place::Detail, detail, now).await?;
+        self.convert_feed_rows::<_, stored::feed::State>(JsonColumn::State, state, now).await?;
+        self.convert_feed_rows::<_, stored::feed::Status>(JsonColumn::Status, status, now).await?;
+        self.convert_feed_rows::<_, stored::feed::Detail>(JsonColumn::Detail, detail, now).await?;
         let mut after = String::new();
         loop {
             let page = sqlx::query_as(
@@ -35,7 +35,7 @@ impl Tx {
             let Some((last, _)) = rows.last() else { return Ok(()) };
             after.clone_from(last);
             for (id, body) in rows {
-                if let Some(incident) = self.convert(Place::Incident, id, body, incident, now).await? {
+                if let Some(incident) = self.convert(JsonColumn::Incident, id, body, incident, now).await? {
                     self.put_incident(&incident).await?;
                 }
             }
@@ -44,7 +44,7 @@ impl Tx {
 
     async fn convert_feed_rows<Old: DeserializeOwned, New: Body>(
         &mut self,
-        place: Place,
+        place: JsonColumn,
         convert: fn(Old) -> Result<New::Live>,
         now: Time,
     ) -> Result<()> {
@@ -65,7 +65,7 @@ impl Tx {
 
     async fn convert<Old: DeserializeOwned, New>(
         &mut self,
-        place: Place,
+        place: JsonColumn,
         name: String,
         content: String,
         convert: fn(Old) -> Result<New>,

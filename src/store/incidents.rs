@@ -8,14 +8,14 @@ use sqlx::AssertSqlSafe;
 
 use super::stored::incident::IncidentBody;
 use super::stored::{self, mail, word};
-use super::unreadable::Place;
+use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
 use crate::model::{Episode, Incident, IncidentState, Time};
 use crate::report::{Acknowledgement, Told};
 
 /// An incident, and how its reporting stands.
 #[derive(Clone, Debug)]
-pub struct Case {
+pub struct IncidentRecord {
     pub incident: Incident,
     pub told: Vec<Told>,
     pub acknowledgement: Option<Acknowledgement>,
@@ -176,7 +176,7 @@ fn body_of(incident: &Incident) -> Result<String> {
 
 impl Store {
     /// Without who has been told.
-    async fn bare_cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<Case>> {
+    async fn bare_cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<IncidentRecord>> {
         let [id, agency] = filter.texts();
         let sql = format!(
             "SELECT id, agency, feed, blame, closed_at, ending, waiting, CAST(acknowledgement AS TEXT) AS acknowledgement, \
@@ -192,10 +192,10 @@ impl Store {
             let row = rows.first()?;
             let read = row.incident(rows.iter().filter_map(Row::episode).collect());
             let incident =
-                self.readable(Place::Incident, &row.id, row.body.as_deref().unwrap_or_default(), read)?;
+                self.readable(JsonColumn::Incident, &row.id, row.body.as_deref().unwrap_or_default(), read)?;
             let acknowledgement =
-                |text: &str| self.read::<mail::Acknowledgement>(Place::Acknowledgement, &row.id, text);
-            Some(Case {
+                |text: &str| self.read::<mail::Acknowledgement>(JsonColumn::Acknowledgement, &row.id, text);
+            Some(IncidentRecord {
                 told: Vec::new(),
                 acknowledgement: row.acknowledgement.as_deref().and_then(acknowledgement),
                 waiting: if incident.is_open() { row.waiting.clone() } else { None },
@@ -205,7 +205,7 @@ impl Store {
         Ok(rows.chunk_by(|a, b| a.id == b.id).filter_map(case).collect())
     }
 
-    pub async fn cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<Case>> {
+    pub async fn cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<IncidentRecord>> {
         let (mut cases, [id, agency]) = (self.bare_cases(filter).await?, filter.texts());
         let sql = format!(
             "SELECT incident, recipient, CAST(body AS TEXT) FROM told WHERE incident IN (SELECT id {}) ORDER BY recipient",
@@ -214,7 +214,8 @@ impl Store {
         let rows: Vec<(String, String, String)> =
             sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(&self.pool()).await?;
         let read = |(incident, recipient, body): (String, String, String)| {
-            let told = self.read::<mail::Told>(Place::Told, &format!("{incident} {recipient}"), &body)?;
+            let told =
+                self.read::<mail::Told>(JsonColumn::Told, &format!("{incident} {recipient}"), &body)?;
             Some((incident, told))
         };
         let mut told = rows.into_iter().filter_map(read).into_group_map();
@@ -224,7 +225,7 @@ impl Store {
         Ok(cases)
     }
 
-    pub async fn case(&self, id: &str) -> Result<Option<Case>> {
+    pub async fn case(&self, id: &str) -> Result<Option<IncidentRecord>> {
         Ok(self.cases(&IncidentFilter { id: Some(id), ..IncidentFilter::default() }).await?.pop())
     }
 

@@ -26,7 +26,7 @@ pub use days::{DayFigures, RouteTime, RuleTime};
 pub use feeds::{CurrentFault, FeedDetail, FeedStatus, Hour, Strip};
 pub use files::Attachment;
 pub use history::{Bucket, COARSE, FINE, FeedNumber, WatchedFeed};
-pub use incidents::{Case, IncidentFilter};
+pub use incidents::{IncidentFilter, IncidentRecord};
 pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::stored::encode;
 use super::stored::mail::{self, consent_text};
-use super::unreadable::Place;
+use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
 use crate::model::Time;
 use crate::report::{Channel, Consent, Ledger, Outgoing, Printed, Report};
@@ -59,7 +59,7 @@ impl Store {
         let query = sqlx::query_scalar("SELECT CAST(body AS TEXT) FROM reports WHERE id = $1")
             .bind(id.replace('\0', "?"));
         let body: Option<String> = query.fetch_optional(&self.pool()).await?;
-        Ok(body.and_then(|body| self.read::<mail::Outgoing>(Place::Report, id, &body)))
+        Ok(body.and_then(|body| self.read::<mail::Outgoing>(JsonColumn::Report, id, &body)))
     }
 
     /// Oldest first.

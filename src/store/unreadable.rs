@@ -14,7 +14,7 @@ const MOST_WAITING: usize = 1000;
 
 /// A column that holds JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Place {
+pub(super) enum JsonColumn {
     State,
     Status,
     Detail,
@@ -29,7 +29,7 @@ pub(super) enum Place {
     Preferences,
 }
 
-impl Place {
+impl JsonColumn {
     pub fn table(self) -> &'static str {
         match self {
             Self::State => "states",
@@ -94,21 +94,27 @@ impl Place {
 
 #[derive(Clone, Debug)]
 pub struct Unreadable {
-    pub(super) place: Place,
+    pub(super) place: JsonColumn,
     pub(super) name: String,
     pub(super) content: String,
     pub(super) problem: String,
 }
 
-pub(super) type Waiting = BTreeMap<(Place, String), Unreadable>;
+pub(super) type Waiting = BTreeMap<(JsonColumn, String), Unreadable>;
 
 impl Store {
     /// Nothing if it cannot be read. `name` tells ops which row it is.
-    pub(super) fn read<B: Body>(&self, place: Place, name: &str, content: &str) -> Option<B::Live> {
+    pub(super) fn read<B: Body>(&self, place: JsonColumn, name: &str, content: &str) -> Option<B::Live> {
         self.readable(place, name, content, decode::<B>(content))
     }
 
-    pub(super) fn readable<T>(&self, place: Place, name: &str, content: &str, read: Result<T>) -> Option<T> {
+    pub(super) fn readable<T>(
+        &self,
+        place: JsonColumn,
+        name: &str,
+        content: &str,
+        read: Result<T>,
+    ) -> Option<T> {
         read.inspect_err(|error| {
             let mut waiting = lock(&self.unreadable);
             if waiting.len() < MOST_WAITING {

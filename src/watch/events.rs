@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 
-use super::settlement::{Case, FeedIncidents, preview};
+use super::settlement::{FeedIncidents, PollFacts, preview};
 use super::{Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualErrors, Version};
 use crate::measure::RouteTally;
 use crate::model::{Blame, Failure, FeedIndex, Incident, Lasting, Notice, Outcome, Poll, Time, Validators};
@@ -103,7 +103,7 @@ pub struct Judged {
 
 impl Judged {
     pub(super) fn new(
-        case: &Case,
+        facts: &PollFacts,
         incidents: &FeedIncidents,
         judgement: Judgement,
         outcome: Outcome,
@@ -113,19 +113,19 @@ impl Judged {
         let theirs = outcome
             .fault
             .as_ref()
-            .filter(|fault| fault.blame() == Blame::Agency && case.mode == Mode::OneOff);
+            .filter(|fault| fault.blame() == Blame::Agency && facts.mode == Mode::OneOff);
         Self {
-            feed: case.index,
-            at: case.now,
-            preview: theirs.map(|fault| Box::new(preview(fault, case))),
+            feed: facts.index,
+            at: facts.now,
+            preview: theirs.map(|fault| Box::new(preview(fault, facts))),
             incident_since: incidents.confirmed().map(|incident| incident.episode.began),
             outcome,
             judgement,
             routes: Vec::new(),
             level,
-            lasted: case.lasted,
+            lasted: facts.lasted,
             took,
-            zone: case.zone().cloned(),
+            zone: facts.zone().cloned(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::count::{POLLS_TO_OPEN, Streak};
-use super::settlement::Case;
+use super::settlement::PollFacts;
 use crate::model::text::percent;
 use crate::model::{
     Blame, Doubt, Ending, Episode, Fault, Finding, Impact, Incident, IncidentState, Proof, RuleId, Time,
@@ -91,41 +91,41 @@ impl IncidentLifecycle {
     }
 
     /// Whether one and the same fault has lasted long enough to be a root cause.
-    pub fn has_lasting_fault(&self, case: &Case) -> bool {
-        self.rule_streak.as_ref().is_some_and(|it| it.streak.is_ripe(&case.feed().settings))
+    pub fn has_lasting_fault(&self, facts: &PollFacts) -> bool {
+        self.rule_streak.as_ref().is_some_and(|it| it.streak.is_ripe(&facts.feed().settings))
     }
 
     /// Whether a fault continues the open incident. A blip does not change its root cause, nor does a night's sleep.
-    pub fn continues_with(&self, fault: &Fault, case: &Case) -> bool {
+    pub fn continues_with(&self, fault: &Fault, facts: &PollFacts) -> bool {
         let Some(incident) = self.open() else { return false };
         incident.finding.rule == fault.finding.rule
-            || (self.has_lasting_fault(case) && !case.is_asleep(fault))
+            || (self.has_lasting_fault(facts) && !facts.is_asleep(fault))
     }
 
     /// Opens, reopens or updates the incident. Returns whether this poll is its new evidence.
-    pub fn fail(&mut self, fault: &Fault, onset: Onset, case: &Case) -> bool {
-        let now = case.now;
+    pub fn fail(&mut self, fault: &Fault, onset: Onset, facts: &PollFacts) -> bool {
+        let now = facts.now;
         let (mut incident, is_news) = match self.incident.take() {
             Some(mut incident) if incident.is_open() => {
                 let is_news = self.update(&mut incident, fault, now);
                 (incident, is_news)
             }
             Some(earlier) if is_relapse(&earlier, fault, onset) => {
-                (relapse(earlier, fault, onset, case), true)
+                (relapse(earlier, fault, onset, facts), true)
             }
-            _ => (open(fault, onset, case), true),
+            _ => (open(fault, onset, facts), true),
         };
         if is_news {
             incident.proof.at = now;
-            incident.proof.schedules = case.schedule_refs();
+            incident.proof.schedules = facts.schedule_refs();
         }
         for rule in [&fault.finding.rule, fault.finding.underlying_rule()] {
             if !incident.faults.contains(rule) {
                 incident.faults.push(rule.clone());
             }
         }
-        incident.proof.seen_in_service |= !case.is_asleep(fault);
-        incident.proof.has_passed |= case.has_passed;
+        incident.proof.seen_in_service |= !facts.is_asleep(fault);
+        incident.proof.has_passed |= facts.has_passed;
         // What a witness once confirmed stays confirmed.
         if fault.doubt.is_none() || incident.proof.doubt.is_some() {
             incident.proof.doubt = fault.doubt;
@@ -227,15 +227,15 @@ impl IncidentLifecycle {
     }
 }
 
-pub(super) fn open(fault: &Fault, onset: Onset, case: &Case) -> Incident {
-    let (feed, now) = (case.feed(), case.now);
+pub(super) fn open(fault: &Fault, onset: Onset, facts: &PollFacts) -> Incident {
+    let (feed, now) = (facts.feed(), facts.now);
     let mut incident = Incident {
         id: short_hash(format!("{} {} {}", feed.id, fault.blame(), now.millis()), 12),
-        agency: case.agency.id.clone(),
+        agency: facts.agency.id.clone(),
         feed: feed.id.clone(),
         kind: feed.kind,
         source: feed.source.shown.clone(),
-        zone: case.zone().and_then(TimeZone::iana_name).map(str::to_owned),
+        zone: facts.zone().and_then(TimeZone::iana_name).map(str::to_owned),
         blame: fault.blame(),
         finding: fault.finding.clone(),
         faults: vec![fault.finding.rule.clone()],
@@ -252,7 +252,7 @@ pub(super) fn open(fault: &Fault, onset: Onset, case: &Case) -> Incident {
         close_after: feed.settings.close_after,
         impact: Impact {
             users: feed.users,
-            partner: case.agency.partner,
+            partner: facts.agency.partner,
             share: fault.harm.share,
             worsened_at: now,
             riders: fault.harm.riders,
@@ -260,10 +260,10 @@ pub(super) fn open(fault: &Fault, onset: Onset, case: &Case) -> Incident {
         },
         proof: Proof {
             seen_in_service: fault.blame() == Blame::Operator,
-            has_passed: case.has_passed,
+            has_passed: facts.has_passed,
             doubt: fault.doubt,
             at: now,
-            schedules: case.schedule_refs(),
+            schedules: facts.schedule_refs(),
         },
         timeline: Vec::new(),
     };
@@ -280,9 +280,9 @@ fn is_relapse(earlier: &Incident, fault: &Fault, onset: Onset) -> bool {
         && earlier.closed_at().is_some_and(|at| onset.began.since(at) <= RELAPSE_WITHIN)
 }
 
-fn relapse(earlier: Incident, fault: &Fault, onset: Onset, case: &Case) -> Incident {
+fn relapse(earlier: Incident, fault: &Fault, onset: Onset, facts: &PollFacts) -> Incident {
     let began = onset.began.max(earlier.episode.recovered_at.unwrap_or_default());
-    let mut incident = open(fault, Onset { began, down: onset.down.min(case.now.since(began)) }, case);
+    let mut incident = open(fault, Onset { began, down: onset.down.min(facts.now.since(began)) }, facts);
     incident.earlier_episodes = earlier.episodes().copied().collect();
     incident.id = earlier.id;
     incident.faults = earlier.faults;
@@ -290,6 +290,6 @@ fn relapse(earlier: Incident, fault: &Fault, onset: Onset, case: &Case) -> Incid
     incident.impact.share = incident.impact.share.max(earlier.impact.share);
     incident.impact.riders = incident.impact.riders.max(earlier.impact.riders);
     incident.timeline = earlier.timeline;
-    incident.log(case.now, format!("Relapsed: {}", fault.finding.message));
+    incident.log(facts.now, format!("Relapsed: {}", fault.finding.message));
     incident
 }

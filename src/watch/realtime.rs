@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::harm::Weighing;
-use super::settlement::Case;
+use super::settlement::PollFacts;
 use super::{Effect, Judged, Level, Mode, Polled, Watch};
 use crate::diagnose::OtherVersion;
-use crate::measure::{Losses, Pool, Reader, Service};
+use crate::measure::{AgencyReadings, Losses, Service, SnapshotReader};
 use crate::model::{FeedKind, Sample, Time};
 use crate::realtime::{Snapshot, Undecodable, decode};
 use crate::resolve::{AgeBasis, Mention, Observation, Resolution, Resolver};
@@ -81,7 +81,7 @@ impl Watch {
         };
         let defines_stop =
             |id: &[u8]| observation.defined_stops.contains(id) || self.sibling_feeds.define_stop(id);
-        let reader = Reader {
+        let reader = SnapshotReader {
             kind: feed.kind,
             resolver: step.resolver,
             stale_after: feed.settings.stale_after,
@@ -110,7 +110,7 @@ impl Watch {
         let has_reported = |other: &&super::FeedWatch| {
             now.since(other.reading.polled_at) <= self.agency[other.index].settings.longest_gap()
         };
-        let pool = Pool {
+        let readings = AgencyReadings {
             kind: feed.kind,
             own: &watch.reading,
             siblings: siblings().filter(has_reported).map(|it| &it.reading).collect(),
@@ -122,7 +122,7 @@ impl Watch {
             reading: &watch.reading,
             baseline: &watch.baseline,
             siblings: siblings().map(|it| &it.baseline).collect(),
-            siblings_have_reported: pool.siblings.len() == siblings().count(),
+            siblings_have_reported: readings.siblings.len() == siblings().count(),
             has_entities: step.observation.as_ref().is_some_and(|it| it.entities_of(feed.kind) > 0),
             lists_every_run: self.lists_every_run(step),
             is_between_versions: step
@@ -133,7 +133,7 @@ impl Watch {
             lasted,
             now,
         };
-        let weighed = weighing.weigh(pool.tally(schedules, now), schedules, &mut peaks, &mut suspicions);
+        let weighed = weighing.weigh(readings.tally(schedules, now), schedules, &mut peaks, &mut suspicions);
         self.feeds[step.slot].peaks = peaks;
         self.feeds[step.slot].suspicions = suspicions;
         Some(weighed)
@@ -208,7 +208,7 @@ impl Watch {
         let is_stale = judgement.findings.iter().any(|finding| finding.data_time.is_some());
         let harmless_until =
             if is_stale { watch.idle_until.max(watch.newest_data) } else { watch.idle_until };
-        let case = Case {
+        let facts = PollFacts {
             agency: &agency,
             index: *index,
             mode: self.mode,
@@ -230,7 +230,7 @@ impl Watch {
             downloads: &downloads,
         };
         let was_counting = watch.incidents.count.any.is_some();
-        let outcome = watch.incidents.settle(&mut judgement, &case, effects);
+        let outcome = watch.incidents.settle(&mut judgement, &facts, effects);
         watch.note_outcome(&outcome, &judgement, now);
 
         let is_counting = outcome.fault.is_some() && watch.incidents.open().next().is_none();
@@ -244,7 +244,7 @@ impl Watch {
             effects.push(Effect::Save { feed: *index, state: Box::new(watch.saved()) });
         }
         let mut judged =
-            Judged::new(&case, &watch.incidents, judgement, outcome, watch.pace.level(), Some(poll.took));
+            Judged::new(&facts, &watch.incidents, judgement, outcome, watch.pace.level(), Some(poll.took));
         judged.routes = losses.iter().flat_map(|it| &it.tally.routes).map(super::RouteService::of).collect();
         effects.push(Effect::Judged(Box::new(judged)));
     }

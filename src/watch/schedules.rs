@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::blame::Attempt;
 use super::hosts::Network;
 use super::schedule_feed::ScheduleWatch;
-use super::settlement::Case;
+use super::settlement::PollFacts;
 use super::{Effect, Judged, Level, Mode, Watch};
 use crate::model::{Time, share};
 use crate::schedule::Schedule;
@@ -76,7 +76,7 @@ impl Watch {
                     .collect();
             }
             let gap = watch.last_judged.replace(now).map(|last| now.since(last));
-            let case = Case {
+            let facts = PollFacts {
                 agency: &self.agency,
                 index: watch.index,
                 mode: self.mode,
@@ -101,14 +101,14 @@ impl Watch {
                 schedules: &in_force,
                 downloads: &downloads,
             };
-            let outcome = watch.incidents.settle(&mut judgement, &case, effects);
+            let outcome = watch.incidents.settle(&mut judgement, &facts, effects);
             let is_counting = outcome.fault.is_some() && watch.incidents.open().next().is_none();
             if std::mem::take(&mut watch.versions.is_unsaved) || is_counting {
                 effects.push(Effect::Save { feed: watch.index, state: Box::new(watch.saved()) });
             }
             if watch.is_news(&judgement, outcome.state, now) {
                 effects.push(Effect::Judged(Box::new(Judged::new(
-                    &case,
+                    &facts,
                     &watch.incidents,
                     judgement,
                     outcome,

@@ -20,7 +20,7 @@ use crate::rules::{Dependence, Judgement, Rule};
 use crate::schedule::Schedule;
 
 /// One judged poll, and what is known around it.
-pub(super) struct Case<'a> {
+pub(super) struct PollFacts<'a> {
     pub agency: &'a Agency,
     pub index: FeedIndex,
     pub mode: Mode,
@@ -47,7 +47,7 @@ pub(super) struct Case<'a> {
     pub downloads: &'a [Option<Attempt>],
 }
 
-impl Case<'_> {
+impl PollFacts<'_> {
     pub fn feed(&self) -> &Feed {
         &self.agency[self.index]
     }
@@ -182,19 +182,24 @@ impl FeedIncidents {
     }
 
     /// The judgement's findings take on the blame that is settled here.
-    pub fn settle(&mut self, judgement: &mut Judgement, case: &Case, effects: &mut Vec<Effect>) -> Outcome {
-        let (settings, now) = (&case.feed().settings, case.now);
-        let mut fault = self.blame(judgement, case);
+    pub fn settle(
+        &mut self,
+        judgement: &mut Judgement,
+        facts: &PollFacts,
+        effects: &mut Vec<Effect>,
+    ) -> Outcome {
+        let (settings, now) = (&facts.feed().settings, facts.now);
+        let mut fault = self.blame(judgement, facts);
         match &fault {
-            Some(fault) => self.count.note_fault(fault, case.lasted, now),
+            Some(fault) => self.count.note_fault(fault, facts.lasted, now),
             // A poll that could not be judged, as while the schedule loads after a restart, changes nothing.
-            None if case.schedule_loading => {}
+            None if facts.schedule_loading => {}
             None => self.count.note_clean_poll(),
         }
         if let Some(fault) = fault.as_mut().filter(|fault| fault.blame() == Blame::Agency) {
             fault.began = self.count.theirs.map_or(fault.began, |streak| streak.began);
         }
-        let recurring = self.weigh_reliability(fault.as_ref(), judgement, case);
+        let recurring = self.weigh_reliability(fault.as_ref(), judgement, facts);
         if let Some(fault) =
             fault.as_mut().filter(|it| it.doubt == Some(Doubt::OurNetwork) && recurring.is_some())
         {
@@ -207,38 +212,38 @@ impl FeedIncidents {
             && ((awaits_copy(&fault) && is_ripe) || awaits_copy(&recurring))
         {
             self.copy_check = CopyCheck::Asked(now);
-            effects.extend((0..case.downloads.len()).map(|feed| Effect::FetchNow { feed: FeedIndex(feed) }));
+            effects.extend((0..facts.downloads.len()).map(|feed| Effect::FetchNow { feed: FeedIndex(feed) }));
         } else if fault.is_none() && recurring.is_none() {
             self.copy_check = CopyCheck::NotAsked;
         }
         let outcome = Outcome { state: state_of(fault.as_ref(), judgement), fault, recurring };
-        if case.mode == Mode::Continuous {
-            self.follow(&outcome, judgement, case, effects);
+        if facts.mode == Mode::Continuous {
+            self.follow(&outcome, judgement, facts, effects);
         }
         self.previous_poll = Some(now);
         outcome
     }
 
-    fn blame(&mut self, judgement: &mut Judgement, case: &Case) -> Option<Fault> {
+    fn blame(&mut self, judgement: &mut Judgement, facts: &PollFacts) -> Option<Fault> {
         let critical = |blame| judgement.findings.iter().position(|it| it.is_critical() && it.blame == blame);
         let position = critical(Blame::Agency).or(critical(Blame::Operator))?;
-        let mut fault = case.fault(&judgement.findings[position], judgement.has_snapshot);
-        let mut is_acquitted = case.has_clock_error && fault.blame() == Blame::Operator;
+        let mut fault = facts.fault(&judgement.findings[position], judgement.has_snapshot);
+        let mut is_acquitted = facts.has_clock_error && fault.blame() == Blame::Operator;
         if fault.blame() == Blame::Agency {
             let is_about_fetching = fault.finding.kind.is_some() && !judgement.has_snapshot;
             if is_about_fetching
-                && (case.mode == Mode::Continuous || matches!(case.network, Network::Faulty(_)))
+                && (facts.mode == Mode::Continuous || matches!(facts.network, Network::Faulty(_)))
             {
-                is_acquitted = blame::weigh_network(&mut fault, case.network);
+                is_acquitted = blame::weigh_network(&mut fault, facts.network);
             } else {
-                self.weigh_copy(&mut fault, case);
+                self.weigh_copy(&mut fault, facts);
             }
         }
         if fault.blame() == Blame::Operator {
             // The polls just before were ours too, unless they were those of an outage that is known to be theirs.
             let reaches_back = is_acquitted || matches!(self.copy_check, CopyCheck::Asked(_));
             let streak = self.count.any.filter(|_| reaches_back && self.theirs.open().is_none());
-            fault.began = streak.map_or(case.now, |streak| streak.first_poll);
+            fault.began = streak.map_or(facts.now, |streak| streak.first_poll);
         }
         if is_acquitted {
             self.count.acquit();
@@ -250,11 +255,11 @@ impl FeedIncidents {
         Some(fault)
     }
 
-    fn weigh_copy(&mut self, fault: &mut Fault, case: &Case) {
+    fn weigh_copy(&mut self, fault: &mut Fault, facts: &PollFacts) {
         let is_known =
             self.theirs.open().is_some_and(|it| it.faults.contains(fault.finding.underlying_rule()));
-        if case.mode == Mode::Continuous && blame::dependence(fault) != Dependence::No && !is_known {
-            self.copy_check.weigh(fault, case.downloads, case.now);
+        if facts.mode == Mode::Continuous && blame::dependence(fault) != Dependence::No && !is_known {
+            self.copy_check.weigh(fault, facts.downloads, facts.now);
         }
     }
 
@@ -262,14 +267,14 @@ impl FeedIncidents {
         &mut self,
         fault: Option<&Fault>,
         judgement: &mut Judgement,
-        case: &Case,
+        facts: &PollFacts,
     ) -> Option<Fault> {
-        let settings = &case.feed().settings;
-        if case.feed().kind == FeedKind::Schedule {
+        let settings = &facts.feed().settings;
+        if facts.feed().kind == FeedKind::Schedule {
             return None;
         }
-        let spell = fault.filter(|fault| fault.blame() == Blame::Agency && case.in_service != Some(false));
-        self.count.note_spell(spell.is_some(), self.previous_poll, case.lasted, settings, case.now);
+        let spell = fault.filter(|fault| fault.blame() == Blame::Agency && facts.in_service != Some(false));
+        self.count.note_spell(spell.is_some(), self.previous_poll, facts.lasted, settings, facts.now);
         if self.theirs.open().is_some_and(|incident| !incident.faults.contains(&UNRELIABLE.id())) {
             self.count.spells.clear();
         }
@@ -286,7 +291,7 @@ impl FeedIncidents {
         }
         let mut recurring = self.count.unreliability(self.latest_spell.as_ref()?, settings)?;
         if recurring.finding.is_critical() {
-            self.weigh_copy(&mut recurring, case);
+            self.weigh_copy(&mut recurring, facts);
         }
         let place = judgement.findings.partition_point(|other| other.severity >= recurring.finding.severity);
         judgement.findings.insert(place, recurring.finding.clone());
@@ -294,23 +299,29 @@ impl FeedIncidents {
     }
 
     /// Moves both incidents on by one poll.
-    fn follow(&mut self, outcome: &Outcome, judgement: &Judgement, case: &Case, effects: &mut Vec<Effect>) {
-        let is_due = case.now.since(self.stored_at) >= Incident::REFRESHED_EVERY;
+    fn follow(
+        &mut self,
+        outcome: &Outcome,
+        judgement: &Judgement,
+        facts: &PollFacts,
+        effects: &mut Vec<Effect>,
+    ) {
+        let is_due = facts.now.since(self.stored_at) >= Incident::REFRESHED_EVERY;
         for blame in [Blame::Agency, Blame::Operator] {
             let fault = outcome.fault.as_ref().filter(|fault| fault.blame() == blame);
             let before = self.lifecycle(blame).incident.as_ref().map(gist);
-            self.lifecycle(blame).note(fault, case.lasted, case.now);
+            self.lifecycle(blame).note(fault, facts.lasted, facts.now);
             let mut evidence = None;
-            if let Some((fault, onset)) = self.fault_to_act_on(blame, outcome, case) {
+            if let Some((fault, onset)) = self.fault_to_act_on(blame, outcome, facts) {
                 evidence =
-                    self.lifecycle(blame).fail(fault, onset, case).then(|| case.evidence(&fault.finding));
+                    self.lifecycle(blame).fail(fault, onset, facts).then(|| facts.evidence(&fault.finding));
             } else if let Some(incident) = self.lifecycle(blame).open() {
                 let recovery =
-                    if fault.is_some() { Recovery::Lingers } else { recovery(incident, judgement, case) };
-                self.lifecycle(blame).recover(recovery, case.lasted, case.now);
+                    if fault.is_some() { Recovery::Lingers } else { recovery(incident, judgement, facts) };
+                self.lifecycle(blame).recover(recovery, facts.lasted, facts.now);
             }
             if blame == Blame::Operator {
-                self.end_if_reassigned(outcome, case.now);
+                self.end_if_reassigned(outcome, facts.now);
             }
             let Some(incident) = &self.lifecycle(blame).incident else { continue };
             if evidence.is_some() || (is_due && incident.is_open()) || before != Some(gist(incident)) {
@@ -318,7 +329,7 @@ impl FeedIncidents {
             }
         }
         if is_due {
-            self.stored_at = case.now;
+            self.stored_at = facts.now;
         }
     }
 
@@ -327,7 +338,7 @@ impl FeedIncidents {
         &self,
         blame: Blame,
         outcome: &'o Outcome,
-        case: &Case,
+        facts: &PollFacts,
     ) -> Option<(&'o Fault, Onset)> {
         let (lifecycle, streak) = match blame {
             Blame::Agency => (&self.theirs, self.count.theirs),
@@ -337,22 +348,22 @@ impl FeedIncidents {
             |fault: &&Fault| fault.blame() == blame && matches!(fault.doubt, None | Some(Doubt::NoWitness));
         // While it comes and goes, the passing fault is not the root cause.
         if let Some(recurring) = outcome.recurring.as_ref().filter(may_act_on)
-            && !lifecycle.has_lasting_fault(case)
+            && !lifecycle.has_lasting_fault(facts)
         {
             return Some((recurring, Onset { began: recurring.began, down: self.count.failing_time() }));
         }
         let (fault, streak) = outcome.fault.as_ref().filter(may_act_on).zip(streak)?;
         let acts = match lifecycle.open() {
-            Some(_) => lifecycle.continues_with(fault, case),
+            Some(_) => lifecycle.continues_with(fault, facts),
             // Beside an outage that is known to be theirs, ours must last in its own right.
             None if blame == Blame::Operator && self.theirs.open().is_some() => {
-                lifecycle.has_lasting_fault(case)
+                lifecycle.has_lasting_fault(facts)
             }
-            None => streak.is_ripe(&case.feed().settings),
+            None => streak.is_ripe(&facts.feed().settings),
         };
         let own_streak =
             if blame == Blame::Operator && self.theirs.open().is_some() { lifecycle.streak() } else { None };
-        acts.then(|| (fault, onset(own_streak.unwrap_or(streak), case)))
+        acts.then(|| (fault, onset(own_streak.unwrap_or(streak), facts)))
     }
 
     /// What we took for our fault may turn out to be the agency's.
@@ -368,14 +379,14 @@ impl FeedIncidents {
     }
 }
 
-fn onset(streak: Streak, case: &Case) -> Onset {
-    let before_first_poll = streak.first_poll.since(streak.began.max(case.watching_since));
+fn onset(streak: Streak, facts: &PollFacts) -> Onset {
+    let before_first_poll = streak.first_poll.since(streak.began.max(facts.watching_since));
     Onset { began: streak.began, down: before_first_poll + streak.watched }
 }
 
 /// The incident that a fault would open, were it to last.
-pub(super) fn preview(fault: &Fault, case: &Case) -> Incident {
-    let mut incident = lifecycle::open(fault, Onset { began: fault.began, down: Duration::ZERO }, case);
+pub(super) fn preview(fault: &Fault, facts: &PollFacts) -> Incident {
+    let mut incident = lifecycle::open(fault, Onset { began: fault.began, down: Duration::ZERO }, facts);
     incident.proof.seen_in_service = true;
     incident.proof.has_passed = true;
     incident
@@ -411,7 +422,7 @@ fn state_of(fault: Option<&Fault>, judgement: &Judgement) -> State {
     }
 }
 
-fn recovery(incident: &Incident, judgement: &Judgement, case: &Case) -> Recovery {
+fn recovery(incident: &Incident, judgement: &Judgement, facts: &PollFacts) -> Recovery {
     let is_clear = |rule| judgement.clear.contains(rule);
     let lingers = |rule| {
         !is_clear(rule) && judgement.findings.iter().any(|it| it.rule == *rule && it.blame == incident.blame)
@@ -420,7 +431,7 @@ fn recovery(incident: &Incident, judgement: &Judgement, case: &Case) -> Recovery
         Recovery::Lingers
     } else if incident.faults.iter().all(is_clear)
         && judgement.audited_all
-        && can_show_recovery(incident, judgement, case)
+        && can_show_recovery(incident, judgement, facts)
     {
         Recovery::Clean
     } else {
@@ -429,16 +440,16 @@ fn recovery(incident: &Incident, judgement: &Judgement, case: &Case) -> Recovery
 }
 
 /// Whether there are enough trips, on the routes that were hit, to show that the fault is gone.
-fn can_show_recovery(incident: &Incident, judgement: &Judgement, case: &Case) -> bool {
+fn can_show_recovery(incident: &Incident, judgement: &Judgement, facts: &PollFacts) -> bool {
     let rests_on_schedule =
         Rule::has(incident.finding.underlying_rule(), |rule| rule.rests_on_schedule != Dependence::No);
     if !incident.kind.carries_trips() || (incident.blame == Blame::Operator && !rests_on_schedule) {
         return true;
     }
     let has_enough =
-        judgement.partial_by_design || judgement.entities >= judgement.minimum.min(case.most_entities);
-    let Some(losses) = case.losses.filter(|losses| losses.has_baseline) else { return has_enough };
-    let is_scheduled = |id: &str| case.schedules.iter().any(|it| it.route_ids.get(id.as_bytes()).is_some());
+        judgement.partial_by_design || judgement.entities >= judgement.minimum.min(facts.most_entities);
+    let Some(losses) = facts.losses.filter(|losses| losses.has_baseline) else { return has_enough };
+    let is_scheduled = |id: &str| facts.schedules.iter().any(|it| it.route_ids.get(id.as_bytes()).is_some());
     let hit: Vec<_> = incident.finding.routes.iter().filter(|route| is_scheduled(&route.id)).collect();
     let is_served =
         |hit: &&&RouteRef| losses.tally.routes.iter().any(|it| it.served > 0 && it.route.id == hit.id);

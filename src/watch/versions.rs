@@ -233,7 +233,7 @@ impl ScheduleVersions {
     fn put_in_force(&mut self, schedule: Arc<Schedule>) {
         if let Some(displaced) = self.loaded.take().filter(|displaced| displaced.hash != schedule.hash) {
             let ids = TripIdSet::of(&displaced, &self.trims);
-            // A daily export with the same trips would otherwise push the real previous version off the shelf.
+            // A daily export with the same trips would otherwise push the real previous version out.
             let has_same_trips = ids == TripIdSet::of(&schedule, &self.trims);
             let place = |hash: &str| self.versions.iter().position(|version| version.hash == hash);
             if has_same_trips && place(&displaced.hash) < place(&schedule.hash) {

@@ -17,7 +17,9 @@ use crate::model::text::{percent, seconds, span};
 use crate::model::{Agency, Episode, Feed, FeedKind, Incident, Time, share};
 use crate::report::{Consent, Ledger};
 use crate::robot::Robot;
-use crate::store::{Bucket, COARSE, Case, DayFigures, FINE, FeedDetail, FeedStatus, IncidentFilter};
+use crate::store::{
+    Bucket, COARSE, DayFigures, FINE, FeedDetail, FeedStatus, IncidentFilter, IncidentRecord,
+};
 use crate::watch::{Level, SavedState, Version};
 
 #[derive(Clone, Copy, Default, Deserialize, serde::Serialize)]
@@ -62,7 +64,7 @@ pub(super) fn zone_of<'a>(agency: &Agency, states: impl Iterator<Item = &'a Save
         .unwrap_or(TimeZone::UTC)
 }
 
-fn charts(axis: &Axis, feed: &Feed, buckets: &[Bucket], cases: &[Case], now: Time) -> Value {
+fn charts(axis: &Axis, feed: &Feed, buckets: &[Bucket], cases: &[IncidentRecord], now: Time) -> Value {
     let mut charts =
         vec![axis.chart("Age of data", buckets, Totals::mean_age, 60.0, |age| seconds(age.round() as i64))];
     if feed.kind.carries_trips() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::App;
 use super::page::Answer;
 use crate::model::{Agency, Feed, Time};
-use crate::store::{Case, FeedStatus, IncidentFilter};
+use crate::store::{FeedStatus, IncidentFilter, IncidentRecord};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,7 +67,7 @@ pub fn feed_json(agency: &Agency, feed: &Feed, status: Option<&FeedStatus>, now:
     })
 }
 
-pub fn case_json(case: &Case) -> Value {
+pub fn case_json(case: &IncidentRecord) -> Value {
     let mut value = json!(case.incident.outline());
     let told = case.told.iter().map(|it| json!({ "to": if it.recipient.agency.is_some() { "agency" } else { "ops" }, "address": it.recipient.address, "at": it.at }));
     (value["told"], value["waiting"], value["acknowledged"]) =

@@ -14,9 +14,9 @@ use crate::model::text::printable;
 use crate::model::{Time, random_token};
 use crate::report::{Acknowledgement, Silence};
 use crate::robot::Robot;
-use crate::store::Case;
+use crate::store::IncidentRecord;
 
-pub(super) async fn find(robot: &Robot, id: &str) -> Result<Case, Refusal> {
+pub(super) async fn find(robot: &Robot, id: &str) -> Result<IncidentRecord, Refusal> {
     robot.store.case(id).await?.ok_or_else(|| Refusal::not_found("incident"))
 }
 

@@ -12,7 +12,7 @@ use super::page::{Answer, Refusal, render};
 use super::views::explained;
 use super::{App, evidence};
 use crate::model::{Agency, Incident, Time};
-use crate::report::{Acknowledgement, Action, Consent, Link, Preferences, Voice};
+use crate::report::{Acknowledgement, Action, Consent, Link, Locale, Preferences};
 use crate::robot::Robot;
 
 /// A link, and what it is about.
@@ -47,7 +47,7 @@ impl Opened {
     /// `phrase` is the page's main sentence. With `asks`, a form follows it.
     fn page(&self, robot: &Robot, phrase: &str, asks: bool, mut values: Value) -> Answer {
         let setup = robot.setup();
-        let voice = Voice {
+        let locale = Locale {
             templates: &setup.templates,
             language: self.agency.as_ref().map_or("en", |agency| &agency.language),
         };
@@ -67,15 +67,15 @@ impl Opened {
             "download_schedule",
             "download_ids",
         ];
-        values["words"] = words.into_iter().map(|word| (word, voice.say(&format!("page.{word}")))).collect();
-        values["columns"] = json!([voice.say("table.realtime"), voice.say("table.schedule")]);
-        values["language"] = voice.language.into();
+        values["words"] = words.into_iter().map(|word| (word, locale.say(&format!("page.{word}")))).collect();
+        values["columns"] = json!([locale.say("table.realtime"), locale.say("table.schedule")]);
+        values["language"] = locale.language.into();
         values["agency"] = name.into();
         values["action"] = self.link.action.name().into();
         values["token"] = self.link.token.as_str().into();
-        values["title"] = voice.say(&format!("button.{}", self.link.action.name())).into();
-        values["problem"] = json!(self.incident.as_ref().map(|incident| voice.problem(name, incident)));
-        values["sentence"] = voice.with(&format!("page.{phrase}"), &about).into();
+        values["title"] = locale.say(&format!("button.{}", self.link.action.name())).into();
+        values["problem"] = json!(self.incident.as_ref().map(|incident| locale.problem(name, incident)));
+        values["sentence"] = locale.with(&format!("page.{phrase}"), &about).into();
         values["asks"] = asks.into();
         render(robot, "link", 2, values)
     }

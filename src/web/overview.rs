@@ -12,7 +12,7 @@ use super::App;
 use super::page::{Answer, render};
 use super::views::{Standing, Statuses, agency_standing, ago, incident_row};
 use crate::model::{Agency, Blame, FeedKind, Time, Topic};
-use crate::store::{Case, Hour, IncidentFilter};
+use crate::store::{Hour, IncidentFilter, IncidentRecord};
 
 const PER_PAGE: usize = 100;
 
@@ -65,7 +65,7 @@ pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let is_named = |agency: &Agency| {
         agency.id.to_lowercase().contains(&wanted) || agency.name.to_lowercase().contains(&wanted)
     };
-    let passes = |case: &&Case| {
+    let passes = |case: &&IncidentRecord| {
         let incident = &case.incident;
         let is_found = wanted.is_empty()
             || incident.finding.rule.as_str().contains(&wanted)
@@ -77,7 +77,7 @@ pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     };
     let shown: Vec<_> = cases.iter().filter(passes).collect();
     let troubled: std::collections::HashSet<_> = shown.iter().map(|case| &case.incident.agency).collect();
-    let (ours, theirs): (Vec<&Case>, Vec<&Case>) =
+    let (ours, theirs): (Vec<&IncidentRecord>, Vec<&IncidentRecord>) =
         shown.iter().partition(|case| case.incident.blame == Blame::Operator);
 
     let standings: Vec<_> =
@@ -97,7 +97,7 @@ pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let pages = listed.len().max(theirs.len()).max(ours.len()).div_ceil(PER_PAGE).max(1);
     let page = search.page.clamp(1, pages);
     let skip = (page - 1) * PER_PAGE;
-    let rows = |cases: &[&Case]| {
+    let rows = |cases: &[&IncidentRecord]| {
         cases
             .iter()
             .skip(skip)

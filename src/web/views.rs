@@ -9,7 +9,7 @@ use crate::model::text::span;
 use crate::model::{Agency, Blame, Ending, FeedKind, Finding, IncidentState, State, Time};
 use crate::report::Silence;
 use crate::rules::Rule;
-use crate::store::{Case, FeedStatus};
+use crate::store::{FeedStatus, IncidentRecord};
 
 pub(super) fn clock(time: Time) -> String {
     time.format_utc("%-d %b %H:%M:%S UTC")
@@ -19,7 +19,7 @@ pub(super) fn ago(time: Time, now: Time) -> String {
     span(std::time::Duration::from_secs(now.since(time).as_secs()))
 }
 
-pub(super) fn incident_row(config: &Config, case: &Case, silences: &[Silence], now: Time) -> Value {
+pub(super) fn incident_row(config: &Config, case: &IncidentRecord, silences: &[Silence], now: Time) -> Value {
     let incident = &case.incident;
     let told = |to_agency: bool| {
         let told = case.told.iter().filter(|it| it.recipient.agency.is_some() == to_agency);

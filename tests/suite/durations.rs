@@ -56,7 +56,7 @@ fn a_new_root_cause_is_told_even_after_an_acknowledgement_and_an_old_one_is_not(
     let (city, mut rig) = healthy();
     rig.run(10 * MINUTE, |_| down());
     let acknowledgement = Acknowledgement { at: Time::from_unix(rig.now), by: AGENCY_ADDRESS.into() };
-    rig.rehearsal.ledger.acknowledgements.insert(rig.incidents()[0].id.clone(), acknowledgement);
+    rig.reporter.ledger.acknowledgements.insert(rig.incidents()[0].id.clone(), acknowledgement);
     rig.run(10 * MINUTE, |_| down());
     rig.run_renamed(&city, 1.0, 10 * MINUTE);
     assert_eq!(rig.reports("agency"), ["opened", "changed"]);

@@ -45,7 +45,7 @@ impl Town {
             }
             self.rig.now += MINUTE;
         }
-        self.rig.rehearsal.advance(Time::from_unix(self.rig.now));
+        self.rig.reporter.advance(Time::from_unix(self.rig.now));
     }
 
     fn suffers(mut self, broken: FeedKind, mishap: Mishap, minutes: i64) -> Self {

@@ -200,11 +200,11 @@ fn a_server_that_sleeps_at_night_troubles_nobody_unless_it_oversleeps() {
         rig
     };
     let punctual = asleep_for(4);
-    assert_eq!(punctual.rehearsal.reports, []);
-    assert_has(punctual.rehearsal.waiting.values().next().unwrap(), "outside service hours");
+    assert_eq!(punctual.reporter.reports, []);
+    assert_has(punctual.reporter.waiting.values().next().unwrap(), "outside service hours");
     let late = asleep_for(6);
     assert_eq!(late.reports("agency"), ["opened", "closed"]);
-    assert!(late.rehearsal.reports[0].at.unix() > local("2027-01-07 06:00"));
+    assert!(late.reporter.reports[0].at.unix() > local("2027-01-07 06:00"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use feedwatch::deliver::to_mime;
 use feedwatch::measure::Totals;
 use feedwatch::model::{Notice, RuleId};
 use feedwatch::report::{
-    AgencyDigest, Channel, Digest, FeedDigest, Item, News, Outgoing, Press, Recipient, Report, Templates,
+    AgencyDigest, Channel, Digest, FeedDigest, Item, News, Outgoing, Recipient, Renderer, Report, Templates,
 };
 use feedwatch::rules::Rule;
 use jiff::civil::date;
@@ -19,7 +19,7 @@ use crate::support::*;
 const LINKED: &str = "web: { public_url: 'https://feeds.app.example' }\n";
 
 fn print(config: &Config, report: &Report) -> Outgoing {
-    Press { config, templates: &Templates::load(None).unwrap() }.report(report).unwrap().outgoing
+    Renderer { config, templates: &Templates::load(None).unwrap() }.report(report).unwrap().outgoing
 }
 
 /// Every report of a mismatch that opens, is left, gets worse and is fixed; then of a schedule published early.
@@ -37,7 +37,7 @@ fn story(config: &'static Config) -> Vec<Report> {
     let gtfs = Gtfs::town().with("feed_info.txt", "feed_version\nwinter-3\n");
     let (mut rig, (sender, reports)) =
         (Rig::configured(config, NOW - 24 * MINUTE).publishing(gtfs.load()), mpsc::channel());
-    rig.rehearsal.on_report = Box::new(move |report| sender.send(report.clone()).unwrap());
+    rig.reporter.on_report = Box::new(move |report| sender.send(report.clone()).unwrap());
     for (bad, minutes) in [("", 1), ("a8", 26), ("z", 6), ("", 8)] {
         rig.run(minutes * MINUTE, serve(bad));
     }
@@ -229,7 +229,7 @@ fn digests_count_unwatched_time_as_unknown() {
         };
         snapshot(
             name,
-            &Press { config, templates: &Templates::load(None).unwrap() }
+            &Renderer { config, templates: &Templates::load(None).unwrap() }
                 .digest(&digest, &recipient, to)
                 .unwrap()
                 .outgoing,
@@ -245,7 +245,7 @@ fn ids_and_names_with_html_line_breaks_or_nul_arrive_as_text() {
     let config = Box::leak(Box::new(Config::parse(&yaml, "".as_ref(), &|_| None).unwrap()));
     let (mut rig, (sender, reports)) =
         (Rig::configured(config, NOW).publishing(Gtfs::town().load()), mpsc::channel());
-    rig.rehearsal.on_report = Box::new(move |report| sender.send(report.clone()).unwrap());
+    rig.reporter.on_report = Box::new(move |report| sender.send(report.clone()).unwrap());
     rig.run(3 * MINUTE, |now| {
         Ok(message(now.unix(), updates_named(|id| format!("<script>{{{{ 7 * 7 }}}}\r\n\0{id}"))).bytes())
     });
@@ -265,7 +265,7 @@ fn a_template_can_be_replaced_and_a_broken_one_falls_back_and_is_noted() {
         let scratch = Scratch::new();
         let templates = Templates::load(Some(&scratch.write(file, content).path(""))).unwrap();
         (
-            Press { config, templates: &templates }
+            Renderer { config, templates: &templates }
                 .report(pick(&reports, "data", "opened"))
                 .unwrap()
                 .outgoing

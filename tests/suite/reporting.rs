@@ -16,7 +16,7 @@ fn started(config: &'static Config) -> (City, Rig) {
 
 /// The minutes after `NOW` and the types of the reports to an address.
 fn sent_to(rig: &Rig, address: &str) -> Vec<(i64, ReportKind)> {
-    rig.rehearsal
+    rig.reporter
         .reports
         .iter()
         .filter(|it| it.address == address)
@@ -29,7 +29,7 @@ fn kinds(rig: &Rig, address: &str) -> Vec<ReportKind> {
 }
 
 fn subscribe(rig: &mut Rig, address: &str, consent: Consent, preferences: Option<Preferences>) {
-    rig.rehearsal
+    rig.reporter
         .ledger
         .subscriptions
         .insert(("town".into(), address.into()), Subscription { consent: Some(consent), preferences });
@@ -60,7 +60,7 @@ fn acknowledging_stops_reminders_until_it_gets_much_worse() {
     let (city, mut rig) = started(config(&format!("{FEEDS}    partner: true")));
     rig.run_renamed(&city, 0.25, 5 * MINUTE);
     let (id, by) = (rig.incidents()[0].id.clone(), SUBSCRIBER.to_owned());
-    rig.rehearsal.ledger.acknowledgements.insert(id, Acknowledgement { at: Time::from_unix(rig.now), by });
+    rig.reporter.ledger.acknowledgements.insert(id, Acknowledgement { at: Time::from_unix(rig.now), by });
     rig.run_renamed(&city, 0.25, 25 * MINUTE);
     assert_eq!(kinds(&rig, SUBSCRIBER), [Opened]);
     rig.run_renamed(&city, 1.0, 30 * MINUTE);
@@ -75,11 +75,11 @@ fn incidents_that_open_together_share_one_report_ranked_by_riders() {
     for _ in 0..10 {
         rig = rig.got(Alerts, down()).later(10).got(VehiclePositions, down()).later(5);
     }
-    rig.rehearsal.advance(Time::from_unix(rig.now + 60));
+    rig.reporter.advance(Time::from_unix(rig.now + 60));
     let ranked = |report: &feedwatch::robot::rehearsal::Sent| {
-        report.incidents.iter().map(|id| rig.rehearsal.incidents[id].riders_affected()).collect()
+        report.incidents.iter().map(|id| rig.reporter.incidents[id].riders_affected()).collect()
     };
-    assert_eq!(rig.rehearsal.reports.iter().map(ranked).collect::<Vec<Vec<_>>>(), [[12_500, 5000]; 2]);
+    assert_eq!(rig.reporter.reports.iter().map(ranked).collect::<Vec<Vec<_>>>(), [[12_500, 5000]; 2]);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn the_reports_on_a_feed_that_has_never_passed_wait_for_ops_if_there_are_any() {
     };
     let rig = failing_from_the_start(with_contact(""));
     assert_eq!((rig.reports("agency").len(), rig.reports("ops").len()), (0, 1));
-    assert_has(rig.rehearsal.waiting.values().next().unwrap(), "never passed");
+    assert_has(rig.reporter.waiting.values().next().unwrap(), "never passed");
     let yaml =
         format!("agencies:\n  - id: town\n    subscribers: [{SUBSCRIBER}]\n    contacts: [{CONTACT}]{FEEDS}");
     let without_ops = Config::parse(&yaml, "feeds.yaml".as_ref(), &|_| None).unwrap();
@@ -127,7 +127,7 @@ fn unsubscribing_beats_the_configuration_and_the_reason_for_silence_is_kept() {
     subscribe(&mut rig, SUBSCRIBER, Consent::Unsubscribed, None);
     rig.run(10 * MINUTE, |_| down());
     assert_eq!((rig.reports("agency").len(), rig.reports("ops").len()), (0, 1));
-    assert_has(rig.rehearsal.waiting.values().next().unwrap(), "unsubscribed");
+    assert_has(rig.reporter.waiting.values().next().unwrap(), "unsubscribed");
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn a_silence_holds_reports_until_it_expires_and_nobody_hears_of_an_end_alone() {
     let silenced_for = |minutes| {
         let (city, mut rig) = started(config(FEEDS));
         let until = Time::from_unix(NOW + minutes * MINUTE);
-        rig.rehearsal.ledger.silences.push(Silence {
+        rig.reporter.ledger.silences.push(Silence {
             id: "1".into(),
             agency: "town".into(),
             kind: None,

@@ -23,7 +23,7 @@ fn a_schedule_published_early_does_not_displace_the_one_in_force_and_is_reported
     let (old, new) = editions();
     let mut rig = Rig::city(&old, NOW);
     let (sender, notices) = std::sync::mpsc::channel();
-    rig.rehearsal.on_report =
+    rig.reporter.on_report =
         Box::new(move |report| report.notices.iter().for_each(|it| sender.send(it.topic.clone()).unwrap()));
     let mut rig = rig.publishing(index(&new));
     rig.run_healthy(&old, 3 * HOUR);
@@ -67,7 +67,7 @@ fn our_stale_copy_is_replaced_before_anyone_is_accused() {
     rig.run_healthy(&old, 5 * MINUTE);
     rig.publisher.published.insert(0, Ok(index(&new)));
     rig.run_healthy(&new, 20 * MINUTE);
-    assert_eq!((rig.story().len(), rig.rehearsal.reports.len(), rig.publisher.downloads), (0, 0, 2));
+    assert_eq!((rig.story().len(), rig.reporter.reports.len(), rig.publisher.downloads), (0, 0, 2));
 }
 
 #[test]

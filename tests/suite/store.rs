@@ -39,13 +39,13 @@ impl Desk {
 
     /// Queues and sends what is due, and returns how many went.
     async fn report(&self, now: i64) -> usize {
-        queue_reports(&self.store, ME, self.setup.press(), at(now)).await.unwrap();
+        queue_reports(&self.store, ME, self.setup.renderer(), at(now)).await.unwrap();
         send_due(&self.store, ME, &self.setup.config, false, at(now), &Default::default()).await.unwrap()
     }
 
     async fn digests(&self, now: &str) -> usize {
         let zone = |_: &_| self.setup.config.ops.timezone.clone();
-        queue_digests(&self.store, ME, self.setup.press(), zone, at(local(now))).await.unwrap()
+        queue_digests(&self.store, ME, self.setup.renderer(), zone, at(local(now))).await.unwrap()
     }
 
     fn feed(&self) -> &FeedId {
@@ -70,7 +70,7 @@ fn incident() -> Incident {
 async fn a_robot_that_lost_the_lease_can_neither_write_nor_send(desk: Desk) {
     desk.write(async |tx| tx.put_incident(&incident()).await).await;
     let stale = desk.store.lease().await.unwrap();
-    queue_reports(&desk.store, ME, desk.setup.press(), at(NOW)).await.unwrap();
+    queue_reports(&desk.store, ME, desk.setup.renderer(), at(NOW)).await.unwrap();
     assert!(!desk.store.take_lease(&stale, "other", at(NOW)).await.unwrap(), "it has beaten since");
     assert!(desk.store.take_lease(&desk.store.lease().await.unwrap(), "other", at(NOW)).await.unwrap());
     let sent = send_due(&desk.store, ME, &desk.setup.config, false, at(NOW), &Default::default()).await;

@@ -15,7 +15,7 @@ pub(super) use ci_formats::annotation;
 use results::Results;
 
 use super::feeds::Feeds;
-use super::{Outcome, print};
+use super::{Conclusion, print};
 use crate::config::Config;
 use crate::deliver::write_eml;
 use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time};
@@ -80,7 +80,7 @@ pub struct Options {
     feeds: Feeds,
 }
 
-pub async fn run(options: Options, file: &Path) -> Result<Outcome> {
+pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
     anyhow::ensure!(
         !options.feeds.are_given() || (options.base.is_none() && options.agencies.is_empty()),
         "--base and AGENCY go with --config, not with feeds on the command line"
@@ -127,7 +127,11 @@ pub async fn run(options: Options, file: &Path) -> Result<Outcome> {
         preview(config, results.feeds.iter().map(|feed| &feed.row), folder)?;
     }
     let fails = |status| status == Status::Fail || (options.strict && status == Status::Inconclusive);
-    Ok(if results.feeds.iter().any(|feed| fails(feed.status)) { Outcome::Failed } else { Outcome::Passed })
+    Ok(if results.feeds.iter().any(|feed| fails(feed.status)) {
+        Conclusion::Failed
+    } else {
+        Conclusion::Passed
+    })
 }
 
 fn keep_to_reachability(agency: &mut Arc<Agency>) {
@@ -173,7 +177,7 @@ fn preview<'a>(mut config: Config, rows: impl Iterator<Item = &'a Row>, folder: 
             notices: Vec::new(),
             invites,
         };
-        let outgoing = setup.press().report(&report)?.outgoing;
+        let outgoing = setup.renderer().report(&report)?.outgoing;
         let path = write_eml(&setup.config, &outgoing, folder)?;
         std::fs::write(path.with_extension("html"), &outgoing.html)?;
         anstream::eprintln!("The report for {} is in {}, and beside it as HTML.", agency.id, path.display());

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::sibling_feeds::SnapshotGist;
 use super::{PollMemory, SiblingFeeds};
-use crate::diagnose::{Case, Conclusion, OtherVersion, diagnose};
+use crate::diagnose::{Conclusion, Mismatch, OtherVersion, diagnose};
 use crate::measure::{Coverage, Losses, Service};
 use crate::model::{Feed, FeedKind, Lasting, Poll, Redactor, Settings, Time, fingerprint, share};
 use crate::realtime::wire::FeedEntity;
@@ -132,7 +132,7 @@ impl<'a> SnapshotContext<'a> {
         let good_for = if is_serious { Duration::ZERO } else { Duration::from_mins(10) };
         let (about, mut conclusion) =
             self.past.conclusion(ids, now, good_for).cloned().unwrap_or_else(|| {
-                let case = Case {
+                let case = Mismatch {
                     unknown,
                     mentions: self.mentions,
                     resolver: self.resolver,

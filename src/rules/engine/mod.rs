@@ -19,7 +19,7 @@ pub(super) use sibling_feeds::{NextPrediction, UpdateFacts};
 use super::{Check, Rule, ScheduleContext, Verdict};
 use crate::model::FeedKind;
 
-/// Judges one poll of a realtime feed, and notes in `past` and `peers` what later polls will need.
+/// Judges one poll of a realtime feed, and notes in `past` and `sibling_feeds` what later polls will need.
 ///
 /// `audit_all` is asked, after an audit of a sample, whether the result calls for every trip.
 pub fn judge(

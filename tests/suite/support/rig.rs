@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use feedwatch::config::Config;
 use feedwatch::model::{Failure, FeedId, Finding, Incident, Outcome, Poll};
-use feedwatch::robot::rehearsal::{Rehearsal, Schedules, download, play};
+use feedwatch::robot::rehearsal::{Schedules, VirtualReporter, download, play};
 use feedwatch::rules::Judgement;
 use feedwatch::schedule::Schedule as Index;
 use feedwatch::watch::{Effect, Event, HostHealth, Level, Mode, SavedState, Watch};
@@ -42,7 +42,7 @@ pub fn down() -> Answer {
 pub struct Rig {
     pub config: &'static Config,
     pub watch: Watch,
-    pub rehearsal: Rehearsal<'static>,
+    pub reporter: VirtualReporter<'static>,
     pub publisher: Publisher,
     /// Unix seconds.
     pub now: i64,
@@ -76,7 +76,7 @@ impl Rig {
         Self {
             config,
             watch: Watch::new(Arc::clone(&config.agencies[0]), Mode::Continuous),
-            rehearsal: Rehearsal::new(config),
+            reporter: VirtualReporter::new(config),
             publisher: Publisher::default(),
             now,
             health: HostHealth::default(),
@@ -136,7 +136,7 @@ impl Rig {
                 _ => {}
             }
         }
-        self.rehearsal.absorb(effects, Time::from_unix(self.now));
+        self.reporter.absorb(effects, Time::from_unix(self.now));
     }
 
     /// Stops in good order, and starts again with `config`.
@@ -218,7 +218,7 @@ impl Rig {
             self.poll(TripUpdates, serve(Time::from_unix(self.now)));
             self.now += self.watch.interval(self.position(TripUpdates)).as_secs() as i64;
         }
-        self.rehearsal.advance(Time::from_unix(self.now));
+        self.reporter.advance(Time::from_unix(self.now));
     }
 
     pub fn run_healthy(&mut self, city: &City, seconds: i64) {
@@ -289,7 +289,7 @@ impl Rig {
     }
 
     pub fn incidents(&self) -> Vec<Incident> {
-        let mut incidents: Vec<_> = self.rehearsal.incidents.values().cloned().collect();
+        let mut incidents: Vec<_> = self.reporter.incidents.values().cloned().collect();
         incidents.sort_by_key(|incident| incident.opened_at());
         incidents
     }
@@ -306,7 +306,7 @@ impl Rig {
 
     /// The types of the reports to `agency` or to `ops`, reminders left out.
     pub fn reports(&self, to: &str) -> Vec<&'static str> {
-        self.rehearsal
+        self.reporter
             .reports
             .iter()
             .filter(|it| it.to == to && it.kind != ReportKind::Reminder)

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::lock;
 
-pub(super) struct Gate(Arc<Mutex<State>>);
+pub(super) struct PrioritySemaphore(Arc<Mutex<State>>);
 
 struct State {
     free: usize,
@@ -20,7 +20,7 @@ struct State {
 /// Frees its place when dropped.
 pub(super) struct Pass(Option<Arc<Mutex<State>>>);
 
-impl Gate {
+impl PrioritySemaphore {
     pub fn new(places: usize) -> Self {
         Self(Arc::new(Mutex::new(State { free: places, waiting: BTreeMap::new(), arrivals: 0 })))
     }
@@ -64,7 +64,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_largest_goes_first_and_a_waiter_that_left_blocks_nobody() {
-        let gate = &Gate::new(1);
+        let gate = &PrioritySemaphore::new(1);
         let first = gate.enter(0).await;
         assert!(futures_util::poll!(Box::pin(gate.enter(99))).is_pending());
         let mut waiters: FuturesUnordered<_> =
