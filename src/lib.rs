@@ -21,7 +21,9 @@ pub mod watch;
 
 pub mod config;
 
-pub mod report;
+pub mod notify;
+
+pub mod render;
 
 pub mod fetch;
 

@@ -10,7 +10,7 @@ use super::{open_store, print};
 use crate::config::{Config, parse_duration};
 use crate::model::text::{counted, printable};
 use crate::model::{FeedKind, Time, random_token};
-use crate::report::Silence;
+use crate::notify::Silence;
 use crate::store::Store;
 
 #[derive(clap::Args)]

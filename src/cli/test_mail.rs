@@ -8,7 +8,7 @@ use super::print;
 use crate::config::{Config, parse_address};
 use crate::deliver::deliver;
 use crate::model::Time;
-use crate::report::{Channel, Recipient};
+use crate::notify::{Channel, Recipient};
 use crate::robot::Setup;
 use crate::store::Store;
 

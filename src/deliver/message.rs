@@ -6,7 +6,7 @@ use lettre::message::MultiPart;
 use lettre::message::header::{HeaderName, HeaderValue};
 
 use crate::config::Mail;
-use crate::report::Outgoing;
+use crate::render::Outgoing;
 
 pub fn to_mime(mail: &Mail, outgoing: &Outgoing) -> anyhow::Result<Message> {
     let header = |name, value: &str| HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned());

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::model::text::printable;
-use crate::report::{Channel, Outgoing};
+use crate::notify::Channel;
+use crate::render::Outgoing;
 
 pub use message::to_mime;
 pub use smtp::greets;

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{Obstacle, Undelivered};
 use crate::config::Config;
-use crate::report::Outgoing;
+use crate::render::Outgoing;
 
 async fn send(config: &Config, request: impl FnOnce(Client) -> RequestBuilder) -> anyhow::Result<Response> {
     let client = Client::builder()

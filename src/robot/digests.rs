@@ -9,7 +9,8 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use crate::model::{Agency, Blame, Doubt, FeedKind, Incident, Severity, Time};
-use crate::report::{AgencyDigest, Digest, FeedDigest, Renderer, addressees};
+use crate::notify::addressees;
+use crate::render::{AgencyDigest, Digest, FeedDigest, Renderer};
 use crate::rules::named;
 use crate::store::{IncidentFilter, Store, WatchedFeed};
 

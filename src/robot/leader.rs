@@ -17,7 +17,7 @@ use super::{Backlog, Robot, cores, jobs, lock, reporter, sender};
 use crate::fetch::{Fetcher, Patience};
 use crate::model::Time;
 use crate::model::text::span;
-use crate::report::{Ledger, plan};
+use crate::notify::{Ledger, plan};
 use crate::store::LeaseLost;
 use crate::watch::Hosts;
 

@@ -41,7 +41,7 @@ pub use sender::send_due;
 
 use crate::config::Config;
 use crate::model::{Notice, Time, lock};
-use crate::report::{Renderer, Templates};
+use crate::render::{Renderer, Templates};
 use crate::store::Store;
 
 /// What a reload replaces.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::{Failure, FeedIndex, Incident, Time};
-use crate::report::{Ledger, Report, ReportKind, plan};
+use crate::notify::{Ledger, Report, ReportKind, plan};
 use crate::schedule::Schedule;
 use crate::watch::{Effect, Event, Watch};
 

@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use super::leader::Leader;
 use crate::model::Time;
-use crate::report::{Renderer, plan};
+use crate::notify::plan;
+use crate::render::Renderer;
 use crate::store::{LeaseLost, Store};
 
 /// Other processes change subscriptions and silences without telling us.

@@ -12,7 +12,8 @@ use super::leader::Leader;
 use crate::config::Config;
 use crate::deliver::{Obstacle, Undelivered, deliver};
 use crate::model::{Notice, Time};
-use crate::report::{Outgoing, ReportKind};
+use crate::notify::ReportKind;
+use crate::render::Outgoing;
 use crate::store::{LeaseLost, Store};
 
 const GIVE_UP_AFTER: Duration = Duration::from_hours(48);

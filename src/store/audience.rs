@@ -10,7 +10,8 @@ use super::stored::{Body, encode};
 use super::unreadable::JsonColumn;
 use super::{IncidentFilter, Store, Tx};
 use crate::model::{Notice, Time};
-use crate::report::{Consent, Ledger, Link, Preferences, Silence, Subscription};
+use crate::notify::{Consent, Ledger, Preferences, Silence, Subscription};
+use crate::render::Link;
 
 impl Store {
     /// From rows of a name and a body.

@@ -11,7 +11,7 @@ use super::stored::{self, mail, word};
 use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
 use crate::model::{Episode, Incident, IncidentState, Time};
-use crate::report::{Acknowledgement, Told};
+use crate::notify::{Acknowledgement, Told};
 
 /// An incident, and how its reporting stands.
 #[derive(Clone, Debug)]

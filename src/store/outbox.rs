@@ -8,7 +8,8 @@ use super::stored::mail::{self, consent_text};
 use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
 use crate::model::Time;
-use crate::report::{Channel, Consent, Ledger, Outgoing, Printed, Report};
+use crate::notify::{Channel, Consent, Ledger, Report};
+use crate::render::{Outgoing, Printed};
 
 /// A report that is waiting to be sent.
 #[derive(Clone, Debug, PartialEq)]

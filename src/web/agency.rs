@@ -15,7 +15,7 @@ use super::views::{agency_standing, ago, clock, explained, incident_row, standin
 use crate::measure::{RouteCoverage, Totals};
 use crate::model::text::{percent, seconds, span};
 use crate::model::{Agency, Episode, Feed, FeedKind, Incident, Time, share};
-use crate::report::{Consent, Ledger};
+use crate::notify::{Consent, Ledger};
 use crate::robot::Robot;
 use crate::store::{
     Bucket, COARSE, DayFigures, FINE, FeedDetail, FeedStatus, IncidentFilter, IncidentRecord,

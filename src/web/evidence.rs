@@ -8,7 +8,7 @@ use tokio_util::io::ReaderStream;
 use super::App;
 use super::page::{Answer, Refusal, attachment};
 use crate::model::{FeedKind, Incident};
-use crate::report::{reproduction, shows_in_one_poll};
+use crate::render::{reproduction, shows_in_one_poll};
 use crate::robot::Robot;
 use crate::store::Attachment;
 

@@ -12,7 +12,7 @@ use super::{App, evidence};
 use crate::config::parse_duration;
 use crate::model::text::printable;
 use crate::model::{Time, random_token};
-use crate::report::{Acknowledgement, Silence};
+use crate::notify::{Acknowledgement, Silence};
 use crate::robot::Robot;
 use crate::store::IncidentRecord;
 

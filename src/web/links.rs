@@ -12,7 +12,8 @@ use super::page::{Answer, Refusal, render};
 use super::views::explained;
 use super::{App, evidence};
 use crate::model::{Agency, Incident, Time};
-use crate::report::{Acknowledgement, Action, Consent, Link, Locale, Preferences};
+use crate::notify::{Acknowledgement, Consent, Preferences};
+use crate::render::{Action, Link, Locale};
 use crate::robot::Robot;
 
 /// A link, and what it is about.

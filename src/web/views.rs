@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::config::Config;
 use crate::model::text::span;
 use crate::model::{Agency, Blame, Ending, FeedKind, Finding, IncidentState, State, Time};
-use crate::report::Silence;
+use crate::notify::Silence;
 use crate::rules::Rule;
 use crate::store::{FeedStatus, IncidentRecord};
 

@@ -1,6 +1,6 @@
 //! An incident lasts for as long as it was seen down, and its reports say what is new.
 
-use feedwatch::report::Acknowledgement;
+use feedwatch::notify::Acknowledgement;
 
 use crate::support::mishap::Mishap;
 use crate::support::rig::down;

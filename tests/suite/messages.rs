@@ -6,9 +6,8 @@ use feedwatch::config::Config;
 use feedwatch::deliver::to_mime;
 use feedwatch::measure::Totals;
 use feedwatch::model::{Notice, RuleId};
-use feedwatch::report::{
-    AgencyDigest, Channel, Digest, FeedDigest, Item, News, Outgoing, Recipient, Renderer, Report, Templates,
-};
+use feedwatch::notify::{Channel, Item, News, Recipient, Report};
+use feedwatch::render::{AgencyDigest, Digest, FeedDigest, Outgoing, Renderer, Templates};
 use feedwatch::rules::Rule;
 use jiff::civil::date;
 

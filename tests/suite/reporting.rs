@@ -1,8 +1,8 @@
 //! Who is told what, and when.
 
 use feedwatch::config::Config;
-use feedwatch::report::ReportKind::{Closed, Opened, Reminder, Worse};
-use feedwatch::report::{Acknowledgement, Consent, Preferences, Silence, Subscription};
+use feedwatch::notify::ReportKind::{Closed, Opened, Reminder, Worse};
+use feedwatch::notify::{Acknowledgement, Consent, Preferences, Silence, Subscription};
 
 use crate::support::rig::{FEEDS, config, down};
 use crate::support::*;

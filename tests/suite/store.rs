@@ -3,7 +3,7 @@
 use feedwatch::config::Config;
 use feedwatch::measure::Totals;
 use feedwatch::model::{FeedId, Incident};
-use feedwatch::report::Consent;
+use feedwatch::notify::Consent;
 use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
 use feedwatch::store::{Attachment, Bucket, COARSE, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx};
 use jiff::tz::TimeZone;

@@ -19,7 +19,7 @@ use super::{Conclusion, print};
 use crate::config::Config;
 use crate::deliver::write_eml;
 use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time};
-use crate::report::{Channel, Item, News, Recipient, Report};
+use crate::notify::{Channel, Item, News, Recipient, Report};
 use crate::robot::Setup;
 use crate::robot::check::{Checker, Row};
 use crate::rules::{FAMILIES, Rule};

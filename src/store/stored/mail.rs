@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Body, Stored};
 use crate::model::{self, FeedKind, Time};
-use crate::report::{self, Action, Channel, Consent, ReportKind};
+use crate::notify::{self, Channel, Consent, ReportKind};
+use crate::render::{self, Action};
 
-stored!(Recipient for report::Recipient { agency: Option<String>, address: String, channel: Channel });
-stored!(Told for report::Told {
+stored!(Recipient for notify::Recipient { agency: Option<String>, address: String, channel: Channel });
+stored!(Told for notify::Told {
     recipient: Recipient,
     at: Time,
     share: f64,
@@ -17,9 +18,9 @@ stored!(Told for report::Told {
     thread: String,
     latest: String,
 });
-stored!(Acknowledgement for report::Acknowledgement { at: Time, by: String });
-stored!(Preferences for report::Preferences { incidents: bool, digests: bool, routes: Vec<String>, hours: Option<(i8, i8)> });
-stored!(Silence for report::Silence {
+stored!(Acknowledgement for notify::Acknowledgement { at: Time, by: String });
+stored!(Preferences for notify::Preferences { incidents: bool, digests: bool, routes: Vec<String>, hours: Option<(i8, i8)> });
+stored!(Silence for notify::Silence {
     id: String,
     agency: String,
     kind: Option<FeedKind>,
@@ -27,8 +28,8 @@ stored!(Silence for report::Silence {
     until: Time,
     reason: String,
 });
-stored!(Link for report::Link { token: String, action: Action, recipient: Recipient, incident: Option<String> });
-stored!(Outgoing for report::Outgoing {
+stored!(Link for render::Link { token: String, action: Action, recipient: Recipient, incident: Option<String> });
+stored!(Outgoing for render::Outgoing {
     id: String,
     at: Time,
     recipient: Recipient,

@@ -112,9 +112,9 @@ stored_as_they_are!(
     crate::model::FindingKind,
     crate::model::Loss,
     crate::watch::Level,
-    crate::report::Action,
-    crate::report::Channel,
-    crate::report::ReportKind,
+    crate::render::Action,
+    crate::notify::Channel,
+    crate::notify::ReportKind,
 );
 
 #[derive(Serialize, Deserialize)]

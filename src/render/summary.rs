@@ -8,9 +8,10 @@ use serde_json::json;
 use super::compose::{add_part, news_key};
 use super::document::{Button, Document, Section};
 use super::links::Links;
-use super::{Action, Locale, News, Report};
+use super::{Action, Locale};
 use crate::config::Config;
 use crate::model::{Agency, Blame, Incident, Topic};
+use crate::notify::{News, Report};
 
 /// Past this the dashboard is the better place to look.
 const LISTED: usize = 40;

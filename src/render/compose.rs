@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::document::{Document, Section, Table};
 use super::links::Links;
-use super::{Action, Item, Locale, News, Report};
+use super::{Action, Locale};
 use crate::model::{Agency, Cause, Feed, FeedKind, Harm, Incident, Settings, Time, Topic};
+use crate::notify::{Item, News, Report};
 use crate::rules::{Rule, named};
 
 /// What the phrases about an incident can use.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Recipient;
 use crate::model::random_token;
+use crate::notify::Recipient;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {

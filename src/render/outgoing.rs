@@ -8,9 +8,10 @@ use super::compose::Composer;
 use super::document::Document;
 use super::links::Links;
 use super::summary::Summariser;
-use super::{Action, Channel, Digest, Link, Locale, Recipient, Report, ReportKind, Templates};
+use super::{Action, Digest, Link, Locale, Templates};
 use crate::config::Config;
 use crate::model::{Time, random_token};
+use crate::notify::{Channel, Recipient, Report, ReportKind};
 
 /// A message as it is stored and sent. Every attempt sends the same one.
 #[derive(Clone, Debug, PartialEq)]
