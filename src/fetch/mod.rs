@@ -3,6 +3,7 @@
 mod client;
 mod failure;
 mod redirect;
+mod schedule;
 mod throttle;
 mod transfer;
 
@@ -13,6 +14,7 @@ use bytes::Bytes;
 use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
 
+pub use schedule::{ScheduleFile, disk_failure, scratch_file};
 pub use throttle::{Patience, holding};
 use transfer::{Answer, Request, Sink};
 
@@ -98,29 +100,6 @@ impl Fetcher {
             }
         });
         Poll { at: Time::now(), took, server_time, witness: None, outcome }
-    }
-
-    /// Downloads a schedule into `file`. Gives nothing if `validators` still hold.
-    pub async fn download(
-        &self,
-        feed: &Feed,
-        url: &url::Url,
-        validators: Option<&Validators>,
-        file: &mut tokio::fs::File,
-        progress: &(dyn Fn(u64, Option<u64>) + Sync),
-    ) -> Result<Option<Validators>, Failure> {
-        let timeout = feed.settings.schedule_timeout;
-        let request = Request {
-            feed,
-            url,
-            accept: ZIP,
-            validators,
-            bypasses_caches: validators.is_none(),
-            timeout,
-            limit: limits::ZIP_BYTES,
-            progress,
-        };
-        self.get(&request, true, &mut Sink::File(file)).await.0.map(|answer| answer.validators)
     }
 
     /// Also says how long the transfer took, and how long it queued. Waiting is not the server's fault,

@@ -6,11 +6,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use tempfile::NamedTempFile;
 
-use super::lock;
-use crate::fetch::Fetcher;
-use crate::model::{Failure, FailureKind, Feed, Time, Validators};
+use crate::fetch::{disk_failure, scratch_file};
+use crate::model::{Failure, Time, lock};
 use crate::schedule::{self, Archive, LoadError, Schedule};
 use crate::store::Store;
 
@@ -20,34 +18,12 @@ pub struct ScheduleCache {
     loaded: Mutex<HashMap<String, Weak<Schedule>>>,
 }
 
-fn disk_failure(error: std::io::Error) -> Failure {
-    FailureKind::Local.because(format!("cannot store the schedule on disk: {error}"))
-}
-
-fn scratch_file(folder: &Path) -> Result<NamedTempFile, Failure> {
-    std::fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder)).map_err(disk_failure)
-}
-
-/// Downloads to a temporary file in `folder`. Gives nothing if `known` still hold.
-pub(super) async fn download(
-    fetcher: &Fetcher,
-    feed: &Feed,
-    url: &url::Url,
-    known: Option<&Validators>,
-    folder: &Path,
-    progress: &(dyn Fn(u64, Option<u64>) + Sync),
-) -> Result<Option<(NamedTempFile, Validators)>, Failure> {
-    let scratch = scratch_file(folder)?;
-    let mut file = scratch.as_file().try_clone().map_err(disk_failure)?.into();
-    Ok(fetcher.download(feed, url, known, &mut file, progress).await?.map(|validators| (scratch, validators)))
-}
-
 impl ScheduleCache {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, loaded: Mutex::default() }
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 

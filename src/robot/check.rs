@@ -11,9 +11,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::{cache, cores, lock};
+use super::{cores, lock};
 use crate::config::Config;
-use crate::fetch::{Fetcher, Patience, Session};
+use crate::fetch::{Fetcher, Patience, ScheduleFile, Session};
 use crate::model::{
     Agency, Failure, FailureKind, Feed, FeedIndex, FeedKind, Incident, Outcome, Place, Poll, Time,
     Validators, short_hash,
@@ -163,57 +163,35 @@ impl Checker {
     }
 
     pub async fn schedule(&self, agency: &Agency, feed: &Feed) -> Loaded {
-        let loaded = match &feed.source.place {
-            Place::Withheld(reason) => Err(FailureKind::Withheld.because(reason)),
-            Place::Path(path) => self.load(agency, feed, path).await,
-            Place::Url(url) => self.download_and_load(agency, feed, url.expose()).await,
-        };
+        let loaded = self.obtain_and_load(agency, feed).await;
         loaded.map_err(|failure| failure.kind.because(agency.secrets.clean(&failure.detail, 400)))
     }
 
-    async fn download_and_load(&self, agency: &Agency, feed: &Feed, url: &url::Url) -> Loaded {
+    async fn obtain_and_load(&self, agency: &Agency, feed: &Feed) -> Loaded {
         let folder = self.cache.clone().unwrap_or_else(std::env::temp_dir);
-        let zip = folder.join(format!("{}.zip", short_hash(url.as_str(), 24)));
-        let note = zip.with_extension("json");
-        let cached = self
-            .cache
-            .as_ref()
-            .filter(|_| zip.exists())
-            .and_then(|_| serde_json::from_slice::<Validators>(&std::fs::read(&note).ok()?).ok());
+        let cached =
+            self.cache.as_ref().zip(feed.source.url()).map(|(folder, url)| CachedCopy::of(folder, url));
         let progress = self.bar("Downloading", agency);
-        let download = async |known: Option<&Validators>| match cache::download(
-            &self.fetcher,
-            feed,
-            url,
-            known,
-            &folder,
-            &progress,
-        )
-        .await
-        {
-            Err(failure) if failure.kind.is_transient() => {
-                tokio::time::sleep(RETRY_AFTER).await;
-                cache::download(&self.fetcher, feed, url, known, &folder, &progress).await
+        let obtain = async |known: Option<&Validators>| {
+            let first = self.fetcher.schedule(feed, known, &folder, &progress).await;
+            if !first.as_ref().is_err_and(|failure| failure.kind.is_transient()) {
+                return first;
             }
-            outcome => outcome,
+            tokio::time::sleep(RETRY_AFTER).await;
+            self.fetcher.schedule(feed, known, &folder, &progress).await
         };
-        let mut fresh = download(cached.as_ref()).await?;
-        if fresh.is_none() {
+        let mut fresh = obtain(cached.as_ref().and_then(CachedCopy::validators).as_ref()).await?;
+        if let (None, Some(cached)) = (&fresh, &cached) {
             // Damage to the cached copy is ours, and no reason to fail the agency's schedule.
-            match self.load(agency, feed, &zip).await {
+            match self.load(agency, feed, &cached.zip).await {
                 Ok(schedule) => return Ok(schedule),
-                Err(_) => fresh = download(None).await?,
+                Err(_) => fresh = obtain(None).await?,
             }
         }
-        let (file, validators) = fresh
+        let file = fresh
             .ok_or_else(|| FailureKind::Status(304).because("the server answers 304 to a plain request"))?;
         let schedule = self.load(agency, feed, file.path()).await?;
-        if self.cache.is_some()
-            && let Err(error) = file
-                .persist(&zip)
-                .map_err(|it| it.error)
-                .and_then(|_| std::fs::write(&note, serde_json::to_vec(&validators)?))
-        {
+        if let Some(Err(error)) = cached.map(|cached| cached.keep(file)) {
             tracing::warn!("the schedule of {} could not be cached: {error}", agency.id);
         }
         Ok(schedule)
@@ -239,6 +217,32 @@ impl Checker {
         tokio::task::spawn_blocking(load)
             .await
             .unwrap_or_else(|panic| Err(FailureKind::Local.because(format!("a bug in feedwatch: {panic}"))))
+    }
+}
+
+/// One URL's schedule in the folder of `--cache`, with its validators beside it.
+struct CachedCopy {
+    zip: PathBuf,
+    note: PathBuf,
+}
+
+impl CachedCopy {
+    fn of(folder: &Path, url: &url::Url) -> Self {
+        let zip = folder.join(format!("{}.zip", short_hash(url.as_str(), 24)));
+        Self { note: zip.with_extension("json"), zip }
+    }
+
+    fn validators(&self) -> Option<Validators> {
+        if !self.zip.exists() {
+            return None;
+        }
+        serde_json::from_slice(&std::fs::read(&self.note).ok()?).ok()
+    }
+
+    fn keep(&self, file: ScheduleFile) -> std::io::Result<()> {
+        let ScheduleFile::Downloaded(path, validators) = file else { return Ok(()) };
+        path.persist(&self.zip)?;
+        std::fs::write(&self.note, serde_json::to_vec(&validators)?)
     }
 }
 

@@ -7,11 +7,11 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::leader::Leader;
+use super::lock;
 use super::poller::{Poller, contain};
-use super::{cache, lock};
 use crate::fetch::holding;
 use crate::model::text::counted;
-use crate::model::{Failure, FailureKind, Feed, FeedIndex, Place, Time, Validators};
+use crate::model::{Failure, FailureKind, Feed, FeedIndex, Time};
 use crate::watch::{Download, Event, Version, Watch};
 
 struct Task {
@@ -138,45 +138,26 @@ impl Task {
     async fn fetch(&self, published: Option<&Version>, afresh: bool) -> Result<Download, Failure> {
         let (feed, cache) = (self.feed(), &self.leader.robot.cache);
         let known = published.filter(|it| !afresh && cache.path(&it.hash).exists()).map(|it| &it.validators);
-        let (path, scratch, validators) = match &feed.source.place {
-            Place::Withheld(reason) => return Err(FailureKind::Withheld.because(reason)),
-            Place::Path(path) => (path.clone(), None, Validators::default()),
-            Place::Url(url) => {
-                let pass = self.leader.downloading.enter(self.poller.agency.users).await;
-                let download = cache::download(
-                    &self.leader.fetcher,
-                    feed,
-                    url.expose(),
-                    known,
-                    cache.folder(),
-                    &|_, _| {},
-                );
-                match holding(pass, Duration::from_secs(5), Box::pin(download)).await? {
-                    // Closed while it waits to be loaded, as thousands may.
-                    Some((file, validators)) => {
-                        (file.path().to_owned(), Some(file.into_temp_path()), validators)
-                    }
-                    None => {
-                        return Ok(Download {
-                            schedule: None,
-                            validators: known.cloned().unwrap_or_default(),
-                            is_afresh: false,
-                        });
-                    }
-                }
-            }
+        let pass = self.leader.downloading.enter(self.poller.agency.users).await;
+        let download = Box::pin(self.leader.fetcher.schedule(feed, known, cache.folder(), &|_, _| {}));
+        let Some(file) = holding(pass, Duration::from_secs(5), download).await? else {
+            return Ok(Download {
+                schedule: None,
+                validators: known.cloned().unwrap_or_default(),
+                is_afresh: false,
+            });
         };
+        let validators = file.validators();
         let (inner, published) = (feed.source.inner.clone(), published.map(|it| it.hash.clone()));
         let take_in = move |leader: &Leader, poller: &Poller| {
-            let _kept_until_loaded = scratch;
             leader.robot.cache.take_in(
-                &path,
+                file.path(),
                 inner.as_deref(),
                 published.as_deref(),
                 poller.agency.timezone.as_ref(),
             )
         };
-        Ok(Download { schedule: self.load(take_in).await?, validators, is_afresh: afresh || known.is_none() })
+        Ok(Download { schedule: self.load(take_in).await?, validators, is_afresh: known.is_none() })
     }
 
     fn record(&self, outcome: Result<&str, &Failure>) {
