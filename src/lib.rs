@@ -31,6 +31,10 @@ pub mod store;
 
 pub mod deliver;
 
+pub mod check;
+
+pub mod replay;
+
 pub mod robot;
 
 pub mod web;

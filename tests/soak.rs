@@ -8,10 +8,10 @@ use std::time::Duration;
 use feedwatch::config::Config;
 use feedwatch::demo::City;
 use feedwatch::model::{Failure, FailureKind, FeedIndex, FeedKind, Poll, Time};
-use feedwatch::robot::rehearsal::{Schedules, download, play};
-use feedwatch::robot::{Backlog, FeedLog, ScheduleCache, Setup, queue_digests, queue_reports, send_due};
+use feedwatch::replay::{Schedules, download, play};
+use feedwatch::robot::{Backlog, FeedLog, Setup, queue_digests, queue_reports, send_due};
 use feedwatch::schedule::Schedule;
-use feedwatch::store::{IncidentFilter, Store};
+use feedwatch::store::{IncidentFilter, ScheduleCache, Store};
 use feedwatch::watch::{Event, Mode, Watch};
 
 const AGENCIES: usize = 4;

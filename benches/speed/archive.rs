@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow};
 use feedwatch::config::Config;
 use feedwatch::demo::City;
 use feedwatch::model::{FeedIndex, Poll, Time};
-use feedwatch::robot::ScheduleCache;
-use feedwatch::robot::archive::Recorder;
+use feedwatch::replay::Recorder;
+use feedwatch::store::ScheduleCache;
 
 use crate::cold::AT;
 use crate::measure::{FEEDWATCH, cost, row};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use feedwatch::config::Config;
 use feedwatch::model::{FeedIndex, Poll, Time};
-use feedwatch::robot::ScheduleCache;
+use feedwatch::store::ScheduleCache;
 use feedwatch::watch::{Event, Level, Mode, Watch};
 use nix::sys::resource::UsageWho;
 

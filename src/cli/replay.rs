@@ -10,12 +10,11 @@ use serde_json::{Value, json};
 
 use super::feeds::Feeds;
 use super::{TextOrJson, print, style};
+use crate::check::{Checker, byte_bar};
 use crate::config::Config;
 use crate::model::text::{counted, span, thousands};
 use crate::model::{Agency, Feed, FeedKind, Incident, RuleId, Sample};
-use crate::robot::check::{Checker, byte_bar};
-use crate::robot::replay::Replay;
-use crate::robot::replay_summary::{FeedSummary, RuleSummary};
+use crate::replay::{FeedSummary, Replay, RuleSummary};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -50,7 +49,7 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
     }
     let (mut replay, progress) = (Replay::new(&config), byte_bar("Replaying".to_owned()));
     match &options.archive {
-        Some(archive) => replay.archive(archive, &progress)?,
+        Some(archive) => replay.recording(archive, &progress)?,
         None => {
             let (checker, mut schedules) = (Checker::new(&config, None, None), Vec::new());
             for (agency, feed) in config.feeds().filter(|(_, feed)| feed.kind == FeedKind::Schedule) {

@@ -66,6 +66,10 @@ pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// 128 unguessable bits, as text that is safe in URLs and mail headers.
 pub fn random_token() -> String {
     hex::encode(rand::random::<[u8; 16]>())

@@ -9,15 +9,15 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::archive::Recorder;
 use super::fleet::Fleet;
 use super::priority_semaphore::PrioritySemaphore;
 use super::witness::Witnesses;
-use super::{Backlog, Robot, cores, jobs, lock, reporter, sender};
+use super::{Backlog, Robot, jobs, lock, reporter, sender};
 use crate::fetch::{Fetcher, Patience};
-use crate::model::Time;
 use crate::model::text::span;
+use crate::model::{Time, cores};
 use crate::notify::{Ledger, plan};
+use crate::replay::Recorder;
 use crate::store::LeaseLost;
 use crate::watch::Hosts;
 

@@ -1,9 +1,6 @@
-//! The drivers of the watch: the robot itself, the one-off check, and replay in virtual time.
+//! The robot: the watches driven in real time, with the store, the reporter and the senders.
 
-pub mod archive;
 mod backlog;
-mod cache;
-pub mod check;
 mod digests;
 mod feed_log;
 mod fleet;
@@ -13,10 +10,7 @@ mod leader;
 mod metrics;
 mod poller;
 mod priority_semaphore;
-pub mod rehearsal;
 mod reload;
-pub mod replay;
-pub mod replay_summary;
 mod reporter;
 mod schedules;
 mod sender;
@@ -32,7 +26,6 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use backlog::Backlog;
-pub use cache::ScheduleCache;
 pub use digests::queue_digests;
 pub use feed_log::FeedLog;
 pub use metrics::Metrics;
@@ -42,7 +35,7 @@ pub use sender::send_due;
 use crate::config::Config;
 use crate::model::{Notice, Time, lock};
 use crate::render::{Renderer, Templates};
-use crate::store::Store;
+use crate::store::{ScheduleCache, Store};
 
 /// What a reload replaces.
 pub struct Setup {
@@ -98,10 +91,6 @@ impl Health {
             self.poller_stalled.then_some("the poller has stalled")
         }
     }
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 impl Robot {

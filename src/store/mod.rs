@@ -11,6 +11,7 @@ mod lease;
 mod migration;
 mod outbox;
 mod retention;
+mod schedule_cache;
 mod stored;
 mod unreadable;
 
@@ -29,6 +30,7 @@ pub use history::{Bucket, COARSE, FINE, FeedNumber, WatchedFeed};
 pub use incidents::{IncidentFilter, IncidentRecord};
 pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
+pub use schedule_cache::ScheduleCache;
 
 use crate::config::Config;
 

@@ -76,7 +76,7 @@ fn incidents_that_open_together_share_one_report_ranked_by_riders() {
         rig = rig.got(Alerts, down()).later(10).got(VehiclePositions, down()).later(5);
     }
     rig.reporter.advance(Time::from_unix(rig.now + 60));
-    let ranked = |report: &feedwatch::robot::rehearsal::Sent| {
+    let ranked = |report: &feedwatch::replay::Sent| {
         report.incidents.iter().map(|id| rig.reporter.incidents[id].riders_affected()).collect()
     };
     assert_eq!(rig.reporter.reports.iter().map(ranked).collect::<Vec<Vec<_>>>(), [[12_500, 5000]; 2]);

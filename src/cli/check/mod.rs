@@ -16,12 +16,12 @@ use results::Results;
 
 use super::feeds::Feeds;
 use super::{Conclusion, print};
+use crate::check::{Checker, Row};
 use crate::config::Config;
 use crate::deliver::write_eml;
 use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time};
 use crate::notify::{Channel, Item, News, Recipient, Report};
 use crate::robot::Setup;
-use crate::robot::check::{Checker, Row};
 use crate::rules::{FAMILIES, Rule};
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::check::Row;
 use crate::model::text::{counted, seconds, thousands};
 use crate::model::{FeedKind, Finding, Severity, Status};
-use crate::robot::check::Row;
 use crate::rules::named;
 
 pub(super) struct Results {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use feedwatch::model::{Failure, FeedId, Poll};
-use feedwatch::robot::rehearsal::{Schedules, download, play};
+use feedwatch::replay::{Schedules, download, play};
 use feedwatch::robot::{Backlog, FeedLog, Setup, queue_reports, send_due};
 use feedwatch::schedule::Schedule;
 use feedwatch::store::{IncidentFilter, Store};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use feedwatch::config::Config;
 use feedwatch::model::{Failure, FeedId, Finding, Incident, Outcome, Poll};
-use feedwatch::robot::rehearsal::{Schedules, VirtualReporter, download, play};
+use feedwatch::replay::{Schedules, VirtualReporter, download, play};
 use feedwatch::rules::Judgement;
 use feedwatch::schedule::Schedule as Index;
 use feedwatch::watch::{Effect, Event, HostHealth, Level, Mode, SavedState, Watch};

@@ -1,5 +1,11 @@
 //! Recorded polls in virtual time. They are read in batches, in which agencies are judged in parallel.
 
+mod file_names;
+mod playback;
+mod recording;
+mod summary;
+mod virtual_reporter;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,13 +15,16 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::ScheduleCache;
-use super::archive::{self, Record};
-use super::rehearsal::{Schedules, VirtualReporter, download, play};
-use super::replay_summary::FeedSummary;
+use self::file_names::time_in_name;
+pub use self::playback::{Schedules, download, play};
+use self::recording::Record;
+pub use self::recording::Recorder;
+pub use self::summary::{FeedSummary, RuleSummary};
+pub use self::virtual_reporter::{Sent, VirtualReporter};
 use crate::config::Config;
 use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
 use crate::schedule::Schedule;
+use crate::store::ScheduleCache;
 use crate::watch::{Effect, Event, HostHealth, Hosts, Mode, Watch};
 
 /// Stored bytes in a batch; they expand several times over.
@@ -146,11 +155,11 @@ impl<'a> Replay<'a> {
         self.config.agencies.iter().map(player).collect()
     }
 
-    /// Plays an archive that `run --record` wrote.
-    pub fn archive(&mut self, folder: &Path, progress: &ProgressBar) -> Result<()> {
-        let (files, bytes) = archive::files(folder)?;
+    /// Plays a recording that `run --record` wrote.
+    pub fn recording(&mut self, folder: &Path, progress: &ProgressBar) -> Result<()> {
+        let (files, bytes) = recording::files(folder)?;
         progress.set_length(bytes);
-        let cache = archive::schedules_of(folder);
+        let cache = recording::schedules_of(folder);
         let agencies: HashMap<_, _> =
             self.config.agencies.iter().enumerate().map(|(at, it)| (it.id.as_str(), (at, it))).collect();
         let mut unmatched = 0;
@@ -176,7 +185,7 @@ impl<'a> Replay<'a> {
                 stored: Stored::Record(Box::new(record)),
             })
         };
-        let records = files.iter().map(|file| archive::records(file)).flatten_ok().map(Result::flatten);
+        let records = files.iter().map(|file| recording::records(file)).flatten_ok().map(Result::flatten);
         self.play(&mut self.players(Some(&cache)), records.filter_map_ok(entry), progress)?;
         self.unmatched = unmatched;
         Ok(())
@@ -273,63 +282,5 @@ impl<'a> Replay<'a> {
             .into_iter()
             .for_each(|(_, last)| self.reporter.advance(last + self.config.mail.group_wait));
         Ok(())
-    }
-}
-
-/// The time in a file's name: ISO 8601 with `:` or `-`, in UTC unless it says otherwise; or Unix time.
-fn time_in_name(name: &str) -> Option<Time> {
-    let iso_at = |start: usize| {
-        // A dash before the year would be read as its sign.
-        let text =
-            name.get(start..start + 19).filter(|text| text.starts_with(|it: char| it.is_ascii_digit()))?;
-        let rest = name.get(start + 19..)?;
-        let civil = jiff::civil::DateTime::strptime(
-            "%Y-%m-%dT%H-%M-%S",
-            text.replace(':', "-").replacen(['_', ' '], "T", 1),
-        )
-        .ok()?;
-        let rest = rest
-            .strip_prefix('.')
-            .map_or(rest, |fraction| fraction.trim_start_matches(|it: char| it.is_ascii_digit()));
-        let two_digits =
-            |from: usize| rest.get(from..from + 2)?.parse::<u8>().ok().filter(|it| *it < 60).map(i64::from);
-        let offset = match rest.as_bytes() {
-            [sign @ (b'+' | b'-'), _, _, b':' | b'-', ..] | [sign @ b'+', ..] => {
-                let minutes = two_digits(4)
-                    .filter(|_| !rest.as_bytes()[3].is_ascii_digit())
-                    .or(two_digits(3))
-                    .unwrap_or(0);
-                (two_digits(1)? * 3600 + minutes * 60) * if *sign == b'+' { 1 } else { -1 }
-            }
-            _ => 0,
-        };
-        Some(Time::from_unix(jiff::tz::TimeZone::UTC.to_timestamp(civil).ok()?.as_second() - offset))
-    };
-    let unix = |digits: &str| match (digits.len(), digits.parse().ok()?) {
-        (10, seconds) if crate::realtime::is_posix(seconds) => Some(Time::from_unix(seconds)),
-        (13, millis) if crate::realtime::is_posix(millis / 1000) => Some(Time::from_millis(millis)),
-        _ => None,
-    };
-    (0..name.len()).find_map(iso_at).or_else(|| name.rsplit(|it: char| !it.is_ascii_digit()).find_map(unix))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_spelling_of_a_time_in_a_name_is_read() {
-        let names = [
-            "1799071380.pb",
-            "tu-7-1799071380000",
-            "tu-2027-01-04T14-03-00Z.pb",
-            "2027-01-04T14:03:00.pb",
-            "é2027-01-04T15:03:00+01:00.pb",
-            "2027-01-04T09-03-00-05-00.pb",
-        ];
-        for name in names {
-            assert_eq!(time_in_name(name), Some(Time::from_unix(1_799_071_380)), "{name}");
-        }
-        assert_eq!(time_in_name("poll-0001.pb"), None);
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+use super::Store;
 use crate::fetch::{disk_failure, scratch_file};
 use crate::model::{Failure, Time, lock};
 use crate::schedule::{self, Archive, LoadError, Schedule};
-use crate::store::Store;
 
 pub struct ScheduleCache {
     folder: PathBuf,

@@ -11,8 +11,8 @@ use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 
-use super::{ScheduleCache, lock};
-use crate::model::{Agency, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits};
+use crate::model::{Agency, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits, lock};
+use crate::store::ScheduleCache;
 
 const EXTENSION: &str = "polls";
 const FORMAT: u32 = 1;
@@ -77,8 +77,8 @@ impl Record {
     }
 }
 
-pub(super) fn schedules_of(archive: &Path) -> ScheduleCache {
-    ScheduleCache::new(archive.join("schedules"))
+pub(super) fn schedules_of(recording: &Path) -> ScheduleCache {
+    ScheduleCache::new(recording.join("schedules"))
 }
 
 pub struct Recorder {
@@ -147,9 +147,9 @@ impl Recorder {
 }
 
 /// An archive's files in order, with their total size.
-pub(super) fn files(archive: &Path) -> Result<(Vec<PathBuf>, u64)> {
-    let entries =
-        fs::read_dir(archive).with_context(|| format!("cannot read the archive {}", archive.display()))?;
+pub(super) fn files(recording: &Path) -> Result<(Vec<PathBuf>, u64)> {
+    let entries = fs::read_dir(recording)
+        .with_context(|| format!("cannot read the archive {}", recording.display()))?;
     let mut files: Vec<_> = entries
         .flatten()
         .map(|entry| entry.path())
@@ -158,7 +158,7 @@ pub(super) fn files(archive: &Path) -> Result<(Vec<PathBuf>, u64)> {
     anyhow::ensure!(
         !files.is_empty(),
         "{} holds no .{EXTENSION} files; record some with `feedwatch run --record`",
-        archive.display()
+        recording.display()
     );
     files.sort();
     let bytes = files.iter().filter_map(|file| Some(fs::metadata(file).ok()?.len())).sum();

@@ -1,5 +1,7 @@
 //! One poll of each feed, every trip audited. No database, no mail.
 
+mod cached_copy;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,12 +13,12 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::{cores, lock};
+use self::cached_copy::CachedCopy;
 use crate::config::Config;
-use crate::fetch::{Fetcher, Patience, ScheduleFile, Session};
+use crate::fetch::{Fetcher, Patience, Session};
 use crate::model::{
     Agency, Failure, FailureKind, Feed, FeedIndex, FeedKind, Incident, Outcome, Place, Poll, Time,
-    Validators, short_hash,
+    Validators, cores, lock,
 };
 use crate::realtime::{Undecodable, decode, is_page};
 use crate::rules::Judgement;
@@ -217,32 +219,6 @@ impl Checker {
         tokio::task::spawn_blocking(load)
             .await
             .unwrap_or_else(|panic| Err(FailureKind::Local.because(format!("a bug in feedwatch: {panic}"))))
-    }
-}
-
-/// One URL's schedule in the folder of `--cache`, with its validators beside it.
-struct CachedCopy {
-    zip: PathBuf,
-    note: PathBuf,
-}
-
-impl CachedCopy {
-    fn of(folder: &Path, url: &url::Url) -> Self {
-        let zip = folder.join(format!("{}.zip", short_hash(url.as_str(), 24)));
-        Self { note: zip.with_extension("json"), zip }
-    }
-
-    fn validators(&self) -> Option<Validators> {
-        if !self.zip.exists() {
-            return None;
-        }
-        serde_json::from_slice(&std::fs::read(&self.note).ok()?).ok()
-    }
-
-    fn keep(&self, file: ScheduleFile) -> std::io::Result<()> {
-        let ScheduleFile::Downloaded(path, validators) = file else { return Ok(()) };
-        path.persist(&self.zip)?;
-        std::fs::write(&self.note, serde_json::to_vec(&validators)?)
     }
 }
 
