@@ -9,7 +9,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
-use super::leader::Leader;
+use super::fleet::Fleet;
+use super::term::Term;
 use super::{lock, queue_digests};
 use crate::model::text::seconds;
 use crate::model::{Agency, Time};
@@ -18,7 +19,7 @@ use crate::watch::Event;
 
 /// The scheduler only ticks, in UTC: it would freeze a zone's offset, and forgets all at a restart. What
 /// is due is worked out from the store.
-pub(super) async fn run_calendar(leader: Arc<Leader>) {
+pub(super) async fn run_calendar(term: Arc<Term>, fleet: Arc<Fleet>) {
     let tick = Arc::new(Notify::new());
     let start = async {
         let (scheduler, tick) = (JobScheduler::new().await?, Arc::clone(&tick));
@@ -27,48 +28,43 @@ pub(super) async fn run_calendar(leader: Arc<Leader>) {
     };
     let scheduler = start
         .await
-        .inspect_err(|error| drop(leader.robot.own_failure("The calendar cannot be started", error)));
+        .inspect_err(|error| drop(term.robot.own_failure("The calendar cannot be started", error)));
     let work = async {
-        leader.has_started.cancelled().await;
+        term.has_started.cancelled().await;
         loop {
-            if let Err(error) = do_what_is_due(&leader).await
+            if let Err(error) = do_what_is_due(&term, &fleet).await
                 && !error.is::<LeaseLost>()
             {
-                leader.robot.own_failure("A digest or the clearing of old data failed", error);
+                term.robot.own_failure("A digest or the clearing of old data failed", error);
             }
             // After the clock has gone back, the scheduler is silent until it has caught up.
             tokio::time::timeout(Duration::from_mins(1), tick.notified()).await.ok();
         }
     };
-    leader.term.run_until_cancelled(work).await;
+    term.has_ended.run_until_cancelled(work).await;
     if let Ok(mut scheduler) = scheduler {
         scheduler.shutdown().await.ok();
     }
 }
 
-async fn do_what_is_due(leader: &Leader) -> Result<()> {
-    let (robot, now) = (&leader.robot, Time::now());
+async fn do_what_is_due(term: &Term, fleet: &Fleet) -> Result<()> {
+    let (robot, now) = (&term.robot, Time::now());
     let setup = robot.setup();
     let zone_of = |agency: &Agency| {
-        leader
-            .fleet
-            .poller(&agency.id)
-            .and_then(|it| it.zone())
-            .or(agency.timezone.clone())
-            .unwrap_or(TimeZone::UTC)
+        fleet.poller(&agency.id).and_then(|it| it.zone()).or(agency.timezone.clone()).unwrap_or(TimeZone::UTC)
     };
-    queue_digests(&robot.store, &leader.holder, setup.renderer(), zone_of, now).await?;
-    if let Some(needed) = robot.store.prune_if_due(&leader.holder, now).await? {
+    queue_digests(&robot.store, &term.holder, setup.renderer(), zone_of, now).await?;
+    if let Some(needed) = robot.store.prune_if_due(&term.holder, now).await? {
         robot.cache.prune(&needed, now);
     }
     Ok(())
 }
 
-pub(super) async fn beat_heart(leader: Arc<Leader>) {
-    leader.has_started.cancelled().await;
+pub(super) async fn beat_heart(term: Arc<Term>) {
+    term.has_started.cancelled().await;
     loop {
-        let config = &leader.robot.setup().config;
-        if let Some(url) = config.ops.heartbeat.as_ref().filter(|_| leader.robot.health().problem().is_none())
+        let config = &term.robot.setup().config;
+        if let Some(url) = config.ops.heartbeat.as_ref().filter(|_| term.robot.health().problem().is_none())
             && let Err(error) = crate::deliver::ping(config, url.expose()).await
         {
             tracing::warn!("the heartbeat failed: {}", config.secrets.redact(&format!("{error:#}")));
@@ -92,23 +88,23 @@ fn disturbance(wall_millis: i64, steady: Duration) -> Option<String> {
     }
 }
 
-pub(super) async fn watch_over(leader: Arc<Leader>) {
+pub(super) async fn watch_over(term: Arc<Term>, fleet: Arc<Fleet>) {
     let (mut wall, mut steady) = (Time::now(), Instant::now());
     for round in 0u64.. {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let moved = Time::now().millis() - std::mem::replace(&mut wall, Time::now()).millis();
         if let Some(what) = disturbance(moved, std::mem::replace(&mut steady, Instant::now()).elapsed()) {
-            leader.robot.own_failure(
+            term.robot.own_failure(
                 "The robot lost track of time",
                 format!("{what} Faults must be seen afresh before they count."),
             );
-            for poller in leader.fleet.pollers() {
-                poller.handle(&leader, Event::Interrupted, Time::now()).await;
+            for poller in fleet.pollers() {
+                poller.handle(Event::Interrupted, Time::now()).await;
             }
         }
         if round % 5 == 0 {
-            let has_stalled = leader.fleet.pollers().iter().any(|poller| poller.has_stalled());
-            lock(&leader.robot.health).poller_stalled = has_stalled;
+            let has_stalled = fleet.pollers().iter().any(|poller| poller.has_stalled());
+            lock(&term.robot.health).poller_stalled = has_stalled;
         }
     }
 }

@@ -9,12 +9,15 @@ mod jobs;
 mod leader;
 mod metrics;
 mod poller;
+mod polling;
 mod priority_semaphore;
 mod reload;
 mod reporter;
 mod schedules;
 mod sender;
+mod term;
 mod witness;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::leader::Leader;
+use super::polling::Polling;
 use super::{Backlog, FeedLog, lock, schedules};
 use crate::fetch::Session;
 use crate::model::text::{span, thousands};
-use crate::model::{Agency, Ending, Feed, FeedId, FeedIndex, FeedKind, Incident, Poll, Sample, Time};
+use crate::model::{Agency, Ending, FeedId, FeedIndex, FeedKind, Incident, Sample, Time};
 use crate::store::FeedStatus;
 use crate::watch::{Effect, Event, Level, Mode, SavedState, Version, Watch};
 
@@ -24,7 +24,8 @@ const STALLED_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Poller {
     pub agency: Arc<Agency>,
-    state: Mutex<State>,
+    pub polling: Arc<Polling>,
+    state: Mutex<Watching>,
     /// One for each feed.
     feeds: Vec<FeedHandle>,
     /// Cancelled once a schedule has loaded or failed.
@@ -34,7 +35,7 @@ pub(super) struct Poller {
     tasks: TaskTracker,
 }
 
-struct State {
+struct Watching {
     watch: Watch,
     logs: Vec<FeedLog>,
 }
@@ -58,7 +59,7 @@ impl FeedHandle {
 impl Poller {
     /// `first_poll` is given a feed's interval.
     pub fn start(
-        leader: &Arc<Leader>,
+        polling: &Arc<Polling>,
         agency: &Arc<Agency>,
         states: &HashMap<FeedId, SavedState>,
         statuses: &HashMap<FeedId, FeedStatus>,
@@ -83,27 +84,26 @@ impl Poller {
         let logs = agency.feeds.iter().map(|feed| FeedLog::new(feed, statuses.get(&feed.id))).collect();
         let poller = Arc::new(Self {
             agency: Arc::clone(agency),
-            state: Mutex::new(State { watch, logs }),
+            polling: Arc::clone(polling),
+            state: Mutex::new(Watching { watch, logs }),
             feeds,
             schedule_settled: CancellationToken::new(),
             zone: Mutex::default(),
-            stopping: leader.term.child_token(),
+            stopping: polling.term.has_ended.child_token(),
             tasks: TaskTracker::new(),
         });
-        poller.apply(leader, &mut lock(&poller.state), effects, false);
+        poller.apply(&mut lock(&poller.state), effects, false);
         for ((position, feed), requests) in agency.indexed_feeds().zip(load_requests) {
-            let (leader, own, stopping) = (Arc::clone(leader), Arc::clone(&poller), poller.stopping.clone());
+            let (own, stopping) = (Arc::clone(&poller), poller.stopping.clone());
             if feed.kind == FeedKind::Schedule {
                 let stored = states.get(&feed.id).map(|state| state.versions.clone()).unwrap_or_default();
                 poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(schedules::keep_fresh(
-                    leader, own, position, stored, requests,
+                    own, position, stored, requests,
                 ))));
             } else {
-                poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(own.keep_polling(
-                    leader,
-                    position,
-                    first_poll(feed.settings.interval),
-                ))));
+                poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(
+                    own.keep_polling(position, first_poll(feed.settings.interval)),
+                )));
             }
         }
         poller.tasks.close();
@@ -111,11 +111,11 @@ impl Poller {
     }
 
     /// Hands all that it knows to the backlog.
-    pub async fn stop(&self, leader: &Leader) {
+    pub async fn stop(&self) {
         self.stopping.cancel();
         self.tasks.wait().await;
-        let State { watch, logs } = &mut *lock(&self.state);
-        let mut backlog = lock(&leader.backlog);
+        let Watching { watch, logs } = &mut *lock(&self.state);
+        let mut backlog = lock(&self.polling.writer.backlog);
         for effect in watch.save() {
             backlog.absorb(&self.agency, logs, effect);
         }
@@ -155,7 +155,7 @@ impl Poller {
         tokio::task::spawn_blocking(move || read(&lock(&poller.state).watch)).await.ok()
     }
 
-    async fn keep_polling(self: Arc<Self>, leader: Arc<Leader>, position: FeedIndex, mut due: Instant) {
+    async fn keep_polling(self: Arc<Self>, position: FeedIndex, mut due: Instant) {
         let (feed, handle) = (&self.agency[position], self.handle_of(position));
         let mut session = Session::default();
         tokio::time::sleep_until(due).await;
@@ -170,17 +170,17 @@ impl Poller {
                 session.forget_body();
             }
             // Boxed, so that a sleeping feed does not hold a request's worth of memory.
-            let poll = Box::pin(witnessed_poll(&leader, feed, &mut session)).await;
+            let poll = Box::pin(self.polling.poll(feed, &mut session)).await;
             *lock(&handle.expected_by) = Some(Instant::now() + STALLED_AFTER);
-            leader.robot.metrics.count_poll(
+            self.polling.term.robot.metrics.count_poll(
                 &self.agency,
                 feed,
                 &poll,
                 late + session.queued,
                 session.was_slow,
             );
-            let (health, at) = (lock(&leader.hosts).observe(feed, &poll), poll.at);
-            self.handle(&leader, Event::polled(position, poll, health), at).await;
+            let (health, at) = (lock(&self.polling.hosts).observe(feed, &poll), poll.at);
+            self.handle(Event::polled(position, poll, health), at).await;
 
             // Keeping to the beat keeps feeds staggered; a poll that overran does not bring the next one forward.
             let interval = handle.interval();
@@ -197,30 +197,31 @@ impl Poller {
     }
 
     /// Gives an event to the watch, away from the async threads, and carries out its effects.
-    pub async fn handle(self: &Arc<Self>, leader: &Arc<Leader>, event: Event, now: Time) {
-        let _turn = leader.judging.acquire().await;
-        let (poller, leader) = (Arc::clone(self), Arc::clone(leader));
+    pub async fn handle(self: &Arc<Self>, event: Event, now: Time) {
+        let _turn = self.polling.judging.acquire().await;
+        let poller = Arc::clone(self);
         let work = move || {
-            if let (Some(recorder), Event::Polled(polls)) = (&leader.recorder, &event)
+            let robot = &poller.polling.term.robot;
+            if let (Some(recorder), Event::Polled(polls)) = (&poller.polling.recorder, &event)
                 && let Err(error) =
                     polls.iter().try_for_each(|it| recorder.record_poll(&poller.agency, it.feed, &it.poll))
             {
-                leader.robot.own_failure("The recording cannot be written", error);
+                robot.own_failure("The recording cannot be written", error);
             }
             let mut state = lock(&poller.state);
             match contain(|| state.watch.handle(event, now)) {
-                Ok(effects) => poller.apply(&leader, &mut state, effects, true),
+                Ok(effects) => poller.apply(&mut state, effects, true),
                 Err(panic) => {
                     let what =
                         format!("A bug in feedwatch keeps a poll of {} from being judged", poller.agency.id);
-                    leader.robot.own_failure(&what, poller.agency.secrets.redact(&panic));
+                    robot.own_failure(&what, poller.agency.secrets.redact(&panic));
                 }
             }
         };
         self.tasks.spawn_blocking(work).await.ok();
     }
 
-    fn apply(&self, leader: &Leader, state: &mut State, effects: Vec<Effect>, is_live: bool) {
+    fn apply(&self, state: &mut Watching, effects: Vec<Effect>, is_live: bool) {
         for (position, handle) in (0..).map(FeedIndex).zip(&self.feeds) {
             *lock(&handle.pace) = (state.watch.interval(position), state.watch.level(position));
         }
@@ -240,9 +241,9 @@ impl Poller {
             }
         }
         let is_urgent = backlog.has_news() && is_live;
-        lock(&leader.backlog).append(backlog);
+        lock(&self.polling.writer.backlog).append(backlog);
         if is_urgent {
-            leader.has_urgent_writes.notify_one();
+            self.polling.writer.has_urgent_writes.notify_one();
         }
     }
 
@@ -288,17 +289,6 @@ impl Poller {
             None => {}
         }
     }
-}
-
-/// A poll that gets no answer comes with the word of a witness, unless another host has just given that.
-async fn witnessed_poll(leader: &Leader, feed: &Feed, session: &mut Session) -> Poll {
-    let mut poll = leader.fetcher.poll(feed, session).await;
-    let is_silent = poll.outcome.as_ref().is_err_and(|failure| failure.kind.is_silence());
-    if is_silent && !lock(&leader.hosts).has_witness_for(feed, poll.at) {
-        let (setup, is_healthy) = (leader.robot.setup(), leader.robot.health().problem().is_none());
-        poll.witness = leader.witnesses.ask(&setup.config, feed.source.is_private(), is_healthy).await;
-    }
-    poll
 }
 
 /// Turns a panic into its message, so that a bug in one rule costs one poll.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::leader::Leader;
+use super::term::Term;
 use crate::model::Time;
 use crate::notify::plan;
 use crate::render::Renderer;
@@ -48,16 +48,19 @@ pub async fn queue_reports(
     Ok((printed.len(), plan.next))
 }
 
-pub(super) async fn run(leader: Arc<Leader>) {
-    let robot = &leader.robot;
-    leader.has_started.cancelled().await;
+pub(super) async fn run(term: Arc<Term>) {
+    let robot = &term.robot;
+    term.has_started.cancelled().await;
     loop {
         let (setup, started) = (robot.setup(), Instant::now());
         let mut pause = LOOK_EVERY;
-        match queue_reports(&robot.store, &leader.holder, setup.renderer(), Time::now()).await {
+        match queue_reports(&robot.store, &term.holder, setup.renderer(), Time::now()).await {
             Ok((queued, next)) => {
                 pause = next.map_or(pause, |next| next.since(Time::now()).min(pause));
-                leader.has_outgoing.iter().filter(|_| queued > 0).for_each(tokio::sync::Notify::notify_one);
+                if queued > 0 {
+                    term.has_mail.notify_one();
+                    term.has_webhooks.notify_one();
+                }
             }
             Err(error) if error.is::<LeaseLost>() => {}
             Err(error) => drop(robot.own_failure("Reports cannot be queued", error)),
@@ -68,6 +71,6 @@ pub(super) async fn run(leader: Arc<Leader>) {
         // With a thousand incidents astir, planning must not take over the machine.
         let rest = (started.elapsed() * 20).clamp(Duration::from_millis(20), LOOK_EVERY);
         tokio::time::sleep(rest).await;
-        tokio::time::timeout(pause.saturating_sub(rest), leader.has_news.notified()).await.ok();
+        tokio::time::timeout(pause.saturating_sub(rest), term.has_news.notified()).await.ok();
     }
 }

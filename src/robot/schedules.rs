@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::leader::Leader;
+use super::Robot;
 use super::lock;
 use super::poller::{Poller, contain};
 use crate::fetch::holding;
@@ -15,19 +15,17 @@ use crate::model::{Failure, FailureKind, Feed, FeedIndex, Time};
 use crate::watch::{Download, Event, Version, Watch};
 
 struct Task {
-    leader: Arc<Leader>,
     poller: Arc<Poller>,
     position: FeedIndex,
 }
 
 pub(super) async fn keep_fresh(
-    leader: Arc<Leader>,
     poller: Arc<Poller>,
     position: FeedIndex,
     stored: Vec<Version>,
     mut loads: mpsc::UnboundedReceiver<String>,
 ) {
-    let task = Task { leader, poller, position };
+    let task = Task { poller, position };
     let handle = task.poller.handle_of(position);
     // What is stored comes first, so that judging resumes without waiting for the network.
     while let Ok(hash) = loads.try_recv() {
@@ -51,37 +49,42 @@ pub(super) async fn keep_fresh(
 }
 
 impl Task {
+    fn robot(&self) -> &Robot {
+        &self.poller.polling.term.robot
+    }
+
     fn feed(&self) -> &Feed {
         &self.poller.agency[self.position]
     }
 
     async fn tell(&self, event: Event) {
-        self.poller.handle(&self.leader, event, Time::now()).await;
+        self.poller.handle(event, Time::now()).await;
     }
 
     /// Runs a load away from the async threads, when its agency's turn comes.
     async fn load<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Leader, &Poller) -> Result<T, Failure> + Send + 'static,
+        work: impl FnOnce(&Robot, &Poller) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let pass = self.leader.loading.enter(self.poller.agency.users).await;
-        let (leader, poller) = (Arc::clone(&self.leader), Arc::clone(&self.poller));
-        let outcome = tokio::task::spawn_blocking(move || (contain(|| work(&leader, &poller)), pass).0).await;
+        let pass = self.poller.polling.loading.enter(self.poller.agency.users).await;
+        let poller = Arc::clone(&self.poller);
+        let outcome = tokio::task::spawn_blocking(move || {
+            (contain(|| work(&poller.polling.term.robot, &poller)), pass).0
+        })
+        .await;
         let bug = |panic| Err(FailureKind::Local.because(format!("a bug in feedwatch: {panic}")));
         outcome.unwrap_or_else(|error| Err(error.to_string())).unwrap_or_else(bug)
     }
 
     async fn load_version(&self, hash: String) {
-        let robot = &self.leader.robot;
+        let robot = self.robot();
         while let Err(error) = robot.cache.bring(&hash, &robot.store).await {
             robot.own_failure("A schedule cannot be copied from the database", error);
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
         let wanted = hash.clone();
         let loaded = self
-            .load(move |leader, poller| {
-                Ok(leader.robot.cache.load(&wanted, poller.agency.timezone.as_ref())?)
-            })
+            .load(move |robot, poller| Ok(robot.cache.load(&wanted, poller.agency.timezone.as_ref())?))
             .await;
         if let Err(failure) = &loaded {
             let detail = format!(
@@ -125,21 +128,21 @@ impl Task {
                 tracing::warn!("{} schedule: {failure}", agency.id);
                 self.record(Err(failure));
                 if failure.kind == FailureKind::Local && self.feed().source.url().is_some() {
-                    self.leader
-                        .robot
+                    self.robot()
                         .own_failure("A schedule cannot be taken in", format!("{}: {failure}", agency.id));
                 }
             }
         }
-        let network = lock(&self.leader.hosts).health(self.feed()).network;
+        let network = lock(&self.poller.polling.hosts).health(self.feed()).network;
         self.tell(Event::ScheduleFetched { feed: position, outcome, network }).await;
     }
 
     async fn fetch(&self, published: Option<&Version>, afresh: bool) -> Result<Download, Failure> {
-        let (feed, cache) = (self.feed(), &self.leader.robot.cache);
+        let (feed, cache) = (self.feed(), &self.robot().cache);
         let known = published.filter(|it| !afresh && cache.path(&it.hash).exists()).map(|it| &it.validators);
-        let pass = self.leader.downloading.enter(self.poller.agency.users).await;
-        let download = Box::pin(self.leader.fetcher.schedule(feed, known, cache.folder(), &|_, _| {}));
+        let pass = self.poller.polling.downloading.enter(self.poller.agency.users).await;
+        let download =
+            Box::pin(self.poller.polling.fetcher.schedule(feed, known, cache.folder(), &|_, _| {}));
         let Some(file) = holding(pass, Duration::from_secs(5), download).await? else {
             return Ok(Download {
                 schedule: None,
@@ -149,8 +152,8 @@ impl Task {
         };
         let validators = file.validators();
         let (inner, published) = (feed.source.inner.clone(), published.map(|it| it.hash.clone()));
-        let take_in = move |leader: &Leader, poller: &Poller| {
-            leader.robot.cache.take_in(
+        let take_in = move |robot: &Robot, poller: &Poller| {
+            robot.cache.take_in(
                 file.path(),
                 inner.as_deref(),
                 published.as_deref(),
@@ -161,9 +164,10 @@ impl Task {
     }
 
     fn record(&self, outcome: Result<&str, &Failure>) {
-        let (robot, agency) = (&self.leader.robot, &self.poller.agency);
+        let (robot, agency) = (self.robot(), &self.poller.agency);
         if let Some(Err(error)) = self
-            .leader
+            .poller
+            .polling
             .recorder
             .as_ref()
             .map(|it| it.record_schedule(agency, self.position, outcome, &robot.cache, Time::now()))
@@ -174,13 +178,13 @@ impl Task {
 
     /// Puts a version where a standby can find it. A failure is made up for at the next refresh.
     async fn share(&self, hash: &str) {
-        let robot = &self.leader.robot;
+        let robot = self.robot();
         let copy = async {
             if robot.store.is_shared() && !robot.store.has_schedule(hash).await? {
                 robot
                     .store
                     .put_schedule(
-                        &self.leader.holder,
+                        &self.poller.polling.term.holder,
                         hash,
                         std::fs::File::open(robot.cache.path(hash))?,
                         Time::now(),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
-use super::leader::Leader;
+use super::term::Term;
 use crate::config::Config;
 use crate::deliver::{Obstacle, Undelivered, deliver};
 use crate::model::{Notice, Time};
@@ -123,21 +123,19 @@ async fn record(
 }
 
 /// Mail and webhooks each have a task, so that neither holds up the other.
-pub(super) async fn run(leader: Arc<Leader>, webhooks: bool) {
-    let (robot, term) = (&leader.robot, &leader.term);
-    while !term.is_cancelled() {
+pub(super) async fn run(term: Arc<Term>, webhooks: bool) {
+    let (robot, stop) = (&term.robot, &term.has_ended);
+    let has_outgoing = if webhooks { &term.has_webhooks } else { &term.has_mail };
+    while !stop.is_cancelled() {
         let outcome =
-            send_due(&robot.store, &leader.holder, &robot.setup().config, webhooks, Time::now(), term).await;
-        let wait_for_more = tokio::time::timeout(
-            Duration::from_secs(1),
-            leader.has_outgoing[usize::from(webhooks)].notified(),
-        );
+            send_due(&robot.store, &term.holder, &robot.setup().config, webhooks, Time::now(), stop).await;
+        let wait_for_more = tokio::time::timeout(Duration::from_secs(1), has_outgoing.notified());
         match outcome {
-            Ok(1..) if webhooks => drop(term.run_until_cancelled(tokio::time::sleep(WEBHOOK_SPACING)).await),
+            Ok(1..) if webhooks => drop(stop.run_until_cancelled(tokio::time::sleep(WEBHOOK_SPACING)).await),
             Ok(1..) => {}
             other => {
                 other.inspect_err(|error| tracing::debug!("the outbox cannot be read: {error:#}")).ok();
-                term.run_until_cancelled(wait_for_more).await;
+                stop.run_until_cancelled(wait_for_more).await;
             }
         }
     }

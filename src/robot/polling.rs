@@ -1,0 +1,57 @@
+//! What all pollers share: the network, the health of its hosts, and the bounds on work.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Semaphore;
+
+use super::priority_semaphore::PrioritySemaphore;
+use super::term::Term;
+use super::witness::Witnesses;
+use super::writer::Writer;
+use crate::fetch::{Fetcher, Patience, Session};
+use crate::model::{Feed, Poll, cores, lock};
+use crate::replay::Recorder;
+use crate::watch::Hosts;
+
+pub(super) struct Polling {
+    pub term: Arc<Term>,
+    pub writer: Writer,
+    pub fetcher: Fetcher,
+    pub hosts: Mutex<Hosts>,
+    witnesses: Witnesses,
+    pub recorder: Option<Recorder>,
+    /// Bounds the polls being judged at once, and with them the threads.
+    pub judging: Semaphore,
+    pub downloading: PrioritySemaphore,
+    pub loading: PrioritySemaphore,
+}
+
+impl Polling {
+    pub fn new(term: Arc<Term>) -> Self {
+        Self {
+            writer: Writer::default(),
+            fetcher: Fetcher::new(&term.robot.setup().config, Patience::Robot),
+            hosts: Mutex::default(),
+            witnesses: Witnesses::default(),
+            recorder: term.robot.options.record.clone().map(Recorder::new),
+            judging: Semaphore::new(cores() * 2),
+            downloading: PrioritySemaphore::new(16),
+            // One core stays free for polls.
+            loading: PrioritySemaphore::new((cores() - 1).clamp(1, 4)),
+            term,
+        }
+    }
+
+    /// A poll that gets no answer comes with the word of a witness, unless another host has just given that.
+    pub async fn poll(&self, feed: &Feed, session: &mut Session) -> Poll {
+        let mut poll = self.fetcher.poll(feed, session).await;
+        let is_silent = poll.outcome.as_ref().is_err_and(|failure| failure.kind.is_silence());
+        if is_silent && !lock(&self.hosts).has_witness_for(feed, poll.at) {
+            let robot = &self.term.robot;
+            let is_healthy = robot.health().problem().is_none();
+            poll.witness =
+                self.witnesses.ask(&robot.setup().config, feed.source.is_private(), is_healthy).await;
+        }
+        poll
+    }
+}
