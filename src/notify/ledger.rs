@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{News, Report};
+use super::{Item, News, Report};
 use crate::model::{FeedKind, Harm, Incident, Notice, Time};
 
 #[derive(Clone, Debug, Default)]
@@ -142,43 +142,56 @@ impl Silence {
     }
 }
 
+/// What sending a report changes. The store and the virtual reporter each apply it to their own ledger.
+#[derive(Default)]
+pub struct Changes {
+    /// What the recipient will have heard of each incident.
+    pub told: Vec<(String, Told)>,
+    /// The incidents that are worse than was acknowledged, back, or another fault.
+    pub unacknowledged: Vec<String>,
+    /// The agency, and the recipient's consent after its invitation.
+    pub invitation: Option<(String, Consent)>,
+}
+
 impl Report {
-    /// What its recipient will have heard of each incident, once it is sent as `message_id`.
-    pub fn told(&self, message_id: &str) -> impl Iterator<Item = (&str, Told)> {
-        self.items.iter().map(move |item| {
-            let earlier = item.earlier.as_ref();
-            let told = Told {
-                recipient: self.recipient.clone(),
-                at: self.at,
-                share: earlier
-                    .filter(|_| item.news == News::Reminder)
-                    .map_or(item.incident.impact.share, |it| it.share),
-                reminders: earlier.filter(|_| item.news == News::Reminder).map_or(0, |it| it.reminders + 1),
-                ended: item.news == News::Closed,
-                thread: earlier.map_or(message_id, |it| &it.thread).to_owned(),
-                latest: message_id.to_owned(),
+    /// Once it is sent as `message_id`.
+    pub fn changes(&self, ledger: &Ledger, message_id: &str) -> Changes {
+        let mut changes = Changes::default();
+        for item in &self.items {
+            let incident = &item.incident;
+            changes.told.push((incident.id.clone(), self.told(item, message_id)));
+            let renewed_at = incident.episode.opened_at.max(incident.changed_at);
+            let acknowledgement = ledger.acknowledgements.get(&incident.id);
+            if acknowledgement.is_some_and(|it| item.news == News::Worse || it.at < renewed_at) {
+                changes.unacknowledged.push(incident.id.clone());
+            }
+        }
+        if self.invites {
+            let consent = if self.recipient.channel == Channel::File {
+                Consent::InvitedOnFile
+            } else {
+                Consent::Invited
             };
-            (item.incident.id.as_str(), told)
-        })
+            changes.invitation = self.recipient.agency.clone().map(|agency| (agency, consent));
+        }
+        changes
     }
 
-    /// The incidents whose acknowledgement no longer holds: they are worse than was acknowledged, back, or another fault.
-    pub fn unacknowledges<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = &'a str> {
-        let outdates = |item: &&super::Item| {
-            let acknowledged = ledger.acknowledgements.get(&item.incident.id);
-            acknowledged.is_some_and(|it| {
-                item.news == News::Worse
-                    || it.at < item.incident.episode.opened_at.max(item.incident.changed_at)
-            })
+    fn told(&self, item: &Item, message_id: &str) -> Told {
+        let mut told = Told {
+            recipient: self.recipient.clone(),
+            at: self.at,
+            share: item.incident.impact.share,
+            reminders: 0,
+            ended: item.news == News::Closed,
+            thread: item.earlier.as_ref().map_or(message_id, |it| &it.thread).to_owned(),
+            latest: message_id.to_owned(),
         };
-        self.items.iter().filter(outdates).map(|item| item.incident.id.as_str())
-    }
-
-    /// The recipient's consent after an invitation.
-    pub fn invitation(&self) -> Option<(&str, Consent)> {
-        let consent =
-            if self.recipient.channel == Channel::File { Consent::InvitedOnFile } else { Consent::Invited };
-        Some((self.recipient.agency.as_deref().filter(|_| self.invites)?, consent))
+        if let (News::Reminder, Some(earlier)) = (item.news, &item.earlier) {
+            told.share = earlier.share;
+            told.reminders = earlier.reminders + 1;
+        }
+        told
     }
 }
 
@@ -186,20 +199,15 @@ impl Ledger {
     /// After this long, that an incident was fixed is no longer news.
     pub const CLOSING_IS_NEWS: std::time::Duration = std::time::Duration::from_hours(48);
 
-    /// What the store does for the robot, for runs in virtual time.
-    pub fn record(&mut self, report: &Report, message_id: &str) {
+    pub fn apply(&mut self, report: &Report, changes: Changes) {
         let key = report.recipient.key();
-        for id in report.unacknowledges(self).map(str::to_owned).collect::<Vec<_>>() {
-            self.acknowledgements.remove(&id);
+        for id in &changes.unacknowledged {
+            self.acknowledgements.remove(id);
         }
-        self.told.extend(
-            report.told(message_id).map(|(incident, told)| ((incident.to_owned(), key.clone()), told)),
-        );
-        if let Some((agency, consent)) = report.invitation() {
-            self.subscriptions
-                .entry((agency.to_owned(), report.recipient.address.clone()))
-                .or_default()
-                .consent = Some(consent);
+        self.told.extend(changes.told.into_iter().map(|(incident, told)| ((incident, key.clone()), told)));
+        if let Some((agency, consent)) = changes.invitation {
+            self.subscriptions.entry((agency, report.recipient.address.clone())).or_default().consent =
+                Some(consent);
         }
         let times = self.sent.entry(key).or_default();
         times.retain(|at| report.at.since(*at) < super::plan::DAY);

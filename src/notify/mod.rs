@@ -4,6 +4,6 @@ mod ledger;
 mod plan;
 
 pub use ledger::{
-    Acknowledgement, Channel, Consent, Ledger, Preferences, Recipient, Silence, Subscription, Told,
+    Acknowledgement, Changes, Channel, Consent, Ledger, Preferences, Recipient, Silence, Subscription, Told,
 };
 pub use plan::{Item, News, Plan, Report, ReportKind, addressees, plan};

@@ -64,7 +64,7 @@ impl<'a> VirtualReporter<'a> {
             let plan = plan(self.config, &self.ledger, now);
             for report in &plan.reports {
                 (self.on_report)(report);
-                self.ledger.record(report, &self.reports.len().to_string());
+                self.ledger.apply(report, report.changes(&self.ledger, &self.reports.len().to_string()));
                 let incidents: Vec<_> = report.items.iter().map(|item| item.incident.id.clone()).collect();
                 let agency = report.recipient.agency.clone();
                 if agency.is_some() {

@@ -32,7 +32,7 @@ pub async fn queue_reports(
     let printed = plan.reports.iter().map(|report| renderer.report(report)).collect::<Result<Vec<_>>>()?;
     let mut tx = store.lead(holder, now).await?;
     for (report, printed) in plan.reports.iter().zip(&printed) {
-        tx.record_report(report, printed, &ledger).await?;
+        tx.enqueue_with(printed, &report.changes(&ledger, &printed.outgoing.id)).await?;
     }
     for key in &plan.notices_done {
         tx.mark_notice_reported(key).await?;

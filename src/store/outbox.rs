@@ -8,7 +8,7 @@ use super::stored::mail::{self, consent_text};
 use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
 use crate::model::Time;
-use crate::notify::{Channel, Consent, Ledger, Report};
+use crate::notify::{Changes, Channel, Consent};
 use crate::render::{Outgoing, Printed};
 
 /// A report that is waiting to be sent.
@@ -115,35 +115,30 @@ impl Tx {
     }
 
     /// Queues a report together with everything that its sending changes.
-    pub async fn record_report(&mut self, report: &Report, printed: &Printed, ledger: &Ledger) -> Result<()> {
+    pub async fn enqueue_with(&mut self, printed: &Printed, changes: &Changes) -> Result<()> {
         self.enqueue(printed).await?;
-        let id = &printed.outgoing.id;
-        for (incident, told) in report.told(id).collect::<Vec<_>>() {
+        let Outgoing { id, recipient, .. } = &printed.outgoing;
+        for (incident, told) in &changes.told {
             let sql = "INSERT INTO told VALUES ($1, $2, $3, $4, $5) ON CONFLICT (incident, recipient) DO UPDATE SET thread = $3, ended = $4, body = $5";
-            let query = sqlx::query(sql).bind(incident).bind(report.recipient.key()).bind(&told.thread);
-            query
-                .bind(i64::from(told.ended))
-                .bind(encode::<mail::Told>(&told)?)
-                .execute(&mut *self.0)
-                .await?;
+            let query = sqlx::query(sql).bind(incident).bind(recipient.key()).bind(&told.thread);
+            query.bind(i64::from(told.ended)).bind(encode::<mail::Told>(told)?).execute(&mut *self.0).await?;
             sqlx::query("INSERT INTO report_incidents VALUES ($1, $2)")
                 .bind(incident)
                 .bind(id)
                 .execute(&mut *self.0)
                 .await?;
         }
-        for incident in report.unacknowledges(ledger).collect::<Vec<_>>() {
+        for incident in &changes.unacknowledged {
             sqlx::query("UPDATE incidents SET acknowledgement = NULL WHERE id = $1")
                 .bind(incident)
                 .execute(&mut *self.0)
                 .await?;
         }
-        if let Some((agency, consent)) = report.invitation() {
+        if let Some((agency, consent)) = &changes.invitation {
             // Never over an answer that came in since the ledger was read.
             let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) \
                        DO UPDATE SET consent = $3 WHERE subscriptions.consent IS NULL OR subscriptions.consent = $4";
-            let query =
-                sqlx::query(sql).bind(agency).bind(&report.recipient.address).bind(consent_text(consent));
+            let query = sqlx::query(sql).bind(agency).bind(&recipient.address).bind(consent_text(*consent));
             query.bind(consent_text(Consent::InvitedOnFile)).execute(&mut *self.0).await?;
         }
         Ok(())
