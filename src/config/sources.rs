@@ -7,7 +7,7 @@ use url::Url;
 
 use super::file::{FeedDetails, Text};
 use super::{Mistake, Reader};
-use crate::model::{FeedKind, Place, Redactor, Secret, Source};
+use crate::model::{FeedKind, Place, Redactor, Secret, Source, Withholding};
 
 /// Whether a query parameter of this name probably carries a key.
 pub fn is_key_like(name: &str) -> bool {
@@ -136,7 +136,7 @@ impl Reader<'_> {
             unset = unset.or(expanded.unset);
             headers.push((name.clone(), Secret::new(expanded.text)));
         }
-        let place = place.unwrap_or(Place::Withheld(String::new()));
+        let place = place.unwrap_or(Place::Withheld(Withholding::BadAddress));
         Source {
             origin: match &place {
                 Place::Url(url) if !address.text.starts_with("${") || unset.is_none() => {
@@ -144,8 +144,7 @@ impl Reader<'_> {
                 }
                 _ => None,
             },
-            place: unset
-                .map_or(place, |name| Place::Withheld(format!("the environment variable {name} is not set"))),
+            place: unset.map_or(place, |name| Place::Withheld(Withholding::UnsetVariable(name))),
             shown: self.shown_address(address),
             inner: inner.filter(|inner| !inner.is_empty()),
             headers,

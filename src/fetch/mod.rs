@@ -65,7 +65,7 @@ impl Fetcher {
             Place::Url(url) => url.expose(),
             Place::Path(path) => return Poll::instant(Time::now(), read_file(path).await),
             Place::Withheld(reason) => {
-                return Poll::instant(Time::now(), Err(FailureKind::Withheld.because(reason)));
+                return Poll::instant(Time::now(), Err(FailureKind::Withheld.because(reason.to_string())));
             }
         };
         let request = Request {

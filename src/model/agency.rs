@@ -148,8 +148,18 @@ pub struct Source {
 pub enum Place {
     Url(Secret<Url>),
     Path(PathBuf),
-    /// Must not be fetched, for the reason given.
-    Withheld(String),
+    /// Must not be fetched.
+    Withheld(Withholding),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Withholding {
+    #[error("the environment variable {0} is not set")]
+    UnsetVariable(String),
+    #[error("the base file does not trust this origin with this secret, so nothing was sent")]
+    Untrusted,
+    #[error("its address is not valid")]
+    BadAddress,
 }
 
 impl Source {

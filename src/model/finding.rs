@@ -173,6 +173,10 @@ pub struct Skipped {
     pub reason: &'static str,
 }
 
+impl Skipped {
+    pub const NO_PREVIOUS_POLL: &str = "it compares successive polls";
+}
+
 impl Finding {
     pub fn is_critical(&self) -> bool {
         self.severity == Severity::Critical

@@ -18,7 +18,7 @@ pub mod sniff;
 pub mod text;
 mod time;
 
-pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source};
+pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source, Withholding};
 pub use finding::{
     Blame, Cause, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
 };

@@ -8,10 +8,7 @@ use anyhow::Result;
 
 use crate::config::{Config, Mistake, Mistakes, process_environment, read_text};
 use crate::model::address::is_private_host;
-use crate::model::{Agency, Feed, FeedKind, Place, Source};
-
-pub(super) const UNTRUSTED: &str =
-    "the base file does not trust this origin with this secret, so nothing was sent";
+use crate::model::{Agency, Feed, FeedKind, Place, Source, Withholding};
 
 type Agencies = Vec<Arc<Agency>>;
 
@@ -72,7 +69,7 @@ pub(super) fn differences(
                 }
             }
             if !grants(source).all(|grant| trusted.contains(&grant)) {
-                source.place = Place::Withheld(UNTRUSTED.to_owned());
+                source.place = Place::Withheld(Withholding::Untrusted);
             }
         }
         changed.push(Arc::new(part));

@@ -19,7 +19,7 @@ use super::{Conclusion, print};
 use crate::check::{Checker, Row};
 use crate::config::Config;
 use crate::deliver::write_eml;
-use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time};
+use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time, Withholding};
 use crate::notify::{Channel, Item, News, Recipient, Report};
 use crate::robot::Setup;
 use crate::rules::{FAMILIES, Rule};
@@ -104,7 +104,7 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
             agency
                 .feeds
                 .iter()
-                .any(|it| matches!(&it.source.place, Place::Withheld(why) if why != base::UNTRUSTED))
+                .any(|it| matches!(&it.source.place, Place::Withheld(Withholding::UnsetVariable(_))))
         };
         let lacking: Vec<_> = agencies.iter().filter(lacks_secret).map(|agency| agency.id.as_str()).collect();
         config.require_variables(file, |agency| agency.is_some_and(|id| lacking.contains(&id)))?;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::results::{FeedResult, Results};
 use crate::cli::style;
 use crate::model::text::counted;
-use crate::model::{Blame, Finding, Severity, Status};
+use crate::model::{Blame, Finding, Severity, Skipped, Status};
 
 /// With more feeds than this, those that pass are only counted.
 const LISTED: usize = 20;
@@ -56,7 +56,7 @@ fn block(feed: &FeedResult, fail_on: Severity, verbose: bool) -> String {
         lines.push(style::dim(format!("{}: {}", counted(rules.len(), noun), rules.join(", "))));
     }
     // That a single check has no earlier poll to compare with goes without saying.
-    let skipped = judgement.skipped.iter().filter(|it| verbose || !it.reason.contains("successive polls"));
+    let skipped = judgement.skipped.iter().filter(|it| verbose || it.reason != Skipped::NO_PREVIOUS_POLL);
     for (reason, rules) in skipped.map(|it| (it.reason, &it.rule)).into_group_map().into_iter().sorted() {
         let names =
             if verbose || rules.len() <= 2 { rules.iter().join(", ") } else { counted(rules.len(), "rule") };

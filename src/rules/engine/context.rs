@@ -9,7 +9,7 @@ use super::sibling_feeds::SnapshotGist;
 use super::{PollMemory, SiblingFeeds};
 use crate::diagnose::{Conclusion, Mismatch, OtherVersion, diagnose};
 use crate::measure::{Coverage, Losses, Service};
-use crate::model::{Feed, FeedKind, Lasting, Poll, Redactor, Settings, Time, fingerprint, share};
+use crate::model::{Feed, FeedKind, Lasting, Poll, Redactor, Settings, Skipped, Time, fingerprint, share};
 use crate::realtime::wire::FeedEntity;
 use crate::realtime::{Snapshot, Undecodable};
 use crate::resolve::{Mention, Observation, Resolution, Resolver};
@@ -259,7 +259,7 @@ impl<'a> SnapshotContext<'a> {
             }
             Need::Clock => self.clock_error.map(|_| "our own clock is in doubt"),
             Need::Fresh => self.is_old().then_some("the snapshot is too old to say"),
-            Need::PreviousPoll => self.past.is_blank().then_some("it compares successive polls"),
+            Need::PreviousPoll => self.past.is_blank().then_some(Skipped::NO_PREVIOUS_POLL),
         }
     }
 }
