@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client};
 
 use crate::model::address::is_private;
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, lock};
 
 /// What sets one client apart from another.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -24,11 +24,11 @@ pub(super) struct Clients(Mutex<(String, HashMap<Purpose, Client>)>);
 
 impl Clients {
     pub fn reset(&self, user_agent: &str) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = (user_agent.to_owned(), HashMap::new());
+        *lock(&self.0) = (user_agent.to_owned(), HashMap::new());
     }
 
     pub fn get(&self, purpose: Purpose) -> Result<Client, Failure> {
-        let (user_agent, clients) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (user_agent, clients) = &mut *lock(&self.0);
         if let Some(client) = clients.get(&purpose) {
             return Ok(client.clone());
         }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Context as _;
 use include_dir::{Dir, DirEntry, include_dir};
 use serde::Serialize;
 use tera::{Kwargs, State, Tera};
 
-use crate::model::text;
+use crate::model::{lock, text};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
@@ -108,14 +108,14 @@ impl Templates {
     }
 
     fn note(&self, problem: String) {
-        let mut problems = self.problems.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut problems = lock(&self.problems);
         if problems.is_empty() {
             problems.push(problem);
         }
     }
 
     pub fn take_problem(&self) -> Option<String> {
-        self.problems.lock().unwrap_or_else(PoisonError::into_inner).pop()
+        lock(&self.problems).pop()
     }
 
     pub fn has(&self, name: &str) -> bool {

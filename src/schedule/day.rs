@@ -1,13 +1,13 @@
 //! Service days: the runs of one date, in the agency's time zone.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use jiff::Span;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::{RouteIx, Schedule, TripIx};
-use crate::model::Time;
+use crate::model::{Time, lock};
 
 pub fn add_days(date: Date, days: i64) -> Date {
     Span::new().try_days(days).map_or(date, |span| date.saturating_add(span))
@@ -93,7 +93,7 @@ impl Schedule {
         let today = self.today(now);
         // On the night that clocks go forward, tomorrow's times count from 23:00.
         let latest = i64::from(self.origin(add_days(today, 1)) <= now.unix() || !self.other_zones.is_empty());
-        let mut cache = self.days.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = lock(&self.days);
         let dates = (-cache.reach..=latest).rev().map(|offset| add_days(today, offset));
         let day = |date| match cache.days.iter().find(|day| day.date == date) {
             Some(day) => Arc::clone(day),
