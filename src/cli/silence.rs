@@ -74,7 +74,7 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
         });
     };
     let (agency, incident) = match store.case(&target).await?.filter(|_| config.agency(&target).is_none()) {
-        Some(case) => (case.incident.agency, Some(target)),
+        Some(case) => (case.incident.agency, Some(case.incident.id)),
         None => (config.find_agency(&target)?.id.clone(), None),
     };
     if options.lift {

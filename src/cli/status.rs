@@ -77,7 +77,8 @@ pub async fn run(options: &Options, file: &Path) -> Result<()> {
         store.silences(now).await?,
     );
     let is_running = !lease.holder.is_empty() && now.since(lease.beat_at) < config.lease;
-    let feeds: Vec<_> = config.feeds().filter(|(agency, _)| only.is_none_or(|id| id == agency.id)).collect();
+    let feeds: Vec<_> =
+        config.feeds().filter(|(agency, _)| only.is_none_or(|id| id == agency.id.as_str())).collect();
     if options.format == TextOrJson::Json {
         let feeds: Vec<_> =
             feeds.iter().map(|(agency, feed)| feed_json(agency, feed, statuses.get(&feed.id), now)).collect();

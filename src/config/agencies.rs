@@ -105,7 +105,7 @@ impl Reader<'_> {
                 .ok_or(advice.to_owned())
         };
         Agency {
-            id: entry.id.text.clone(),
+            id: entry.id.text.clone().into(),
             name: printable(&entry.name.as_ref().unwrap_or(&entry.id).text, 120),
             users,
             partner: entry.partner.unwrap_or(false),

@@ -184,7 +184,7 @@ impl Config {
     }
 
     pub fn agency(&self, id: &str) -> Option<&Arc<Agency>> {
-        self.agencies.iter().find(|agency| agency.id == id)
+        self.agencies.iter().find(|agency| agency.id.as_str() == id)
     }
 
     /// The agency with this id, or a message that suggests one.

@@ -8,11 +8,11 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{FeedIndex, Redactor, Rewrite, Secret, Settings, short_hash};
+use super::{AgencyId, FeedId, FeedIndex, Redactor, Rewrite, Secret, Settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Agency {
-    pub id: String,
+    pub id: AgencyId,
     pub name: String,
     pub users: u64,
     pub partner: bool,
@@ -104,26 +104,6 @@ impl fmt::Display for FeedKind {
     }
 }
 
-/// Names a feed in the store. A new address is a new feed; a new key or a new position in a list is not.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FeedId(Arc<str>);
-
-impl FeedId {
-    pub fn new(agency: &str, kind: FeedKind, address: &str) -> Self {
-        Self(format!("{agency}/{}/{}", kind.key(), short_hash(address, 8)).into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for FeedId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// Where a feed is, and what it takes to get it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
@@ -190,11 +170,5 @@ impl Source {
     /// Whether a configured header says something about the client rather than proving who it is.
     pub fn is_public_header(name: &str) -> bool {
         ["accept", "user-agent"].iter().any(|public| name.eq_ignore_ascii_case(public))
-    }
-}
-
-impl From<String> for FeedId {
-    fn from(stored: String) -> Self {
-        Self(stored.into())
     }
 }

@@ -2,8 +2,65 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use super::{FeedKind, short_hash};
+
+/// An id that reads as text, and can be looked up by text, but that no other id or text can stand in for.
+macro_rules! text_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(text: String) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+text_id!(AgencyId);
+text_id!(IncidentId);
+text_id!(
+    /// Names a feed in the store. A new address is a new feed; a new key or a new position in a list is not.
+    FeedId
+);
+
+impl FeedId {
+    pub fn new(agency: &str, kind: FeedKind, address: &str) -> Self {
+        format!("{agency}/{}/{}", kind.key(), short_hash(address, 8)).into()
+    }
+}
 
 /// The name of a rule. One read from the store may be of a rule that no longer exists.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -6,12 +6,12 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Cause, Doubt, FeedId, FeedKind, Finding, RouteRef, RuleId, Time};
+use super::{AgencyId, Blame, Cause, Doubt, FeedId, FeedKind, Finding, IncidentId, RouteRef, RuleId, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Incident {
-    pub id: String,
-    pub agency: String,
+    pub id: IncidentId,
+    pub agency: AgencyId,
     pub feed: FeedId,
     pub kind: FeedKind,
     pub source: String,

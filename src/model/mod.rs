@@ -18,11 +18,11 @@ pub mod sniff;
 pub mod text;
 mod time;
 
-pub use agency::{Agency, Feed, FeedId, FeedKind, Place, Source, Withholding};
+pub use agency::{Agency, Feed, FeedKind, Place, Source, Withholding};
 pub use finding::{
     Blame, Cause, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
 };
-pub use ids::{FeedIndex, RuleId};
+pub use ids::{AgencyId, FeedId, FeedIndex, IncidentId, RuleId};
 pub use incident::{
     Ending, Episode, Impact, Incident, IncidentState, Milestone, Outline, Proof, ScheduleRef,
 };

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::Time;
+use super::{AgencyId, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
@@ -15,7 +15,7 @@ pub struct Notice {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Topic {
     /// For the agency: a schedule has been published ahead of time.
-    ScheduleChange { agency: String, date: Date, ids_lost: usize, ids_today: usize, covers_today: bool },
+    ScheduleChange { agency: AgencyId, date: Date, ids_lost: usize, ids_today: usize, covers_today: bool },
     /// For ops: the robot itself is in trouble.
     OwnFailure { what: String, detail: String },
 }

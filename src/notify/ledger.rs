@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, News, Report};
-use crate::model::{FeedKind, Harm, Incident, Notice, Time};
+use crate::model::{AgencyId, FeedKind, Harm, Incident, IncidentId, Notice, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     /// Open ones, and closed ones whose end someone has yet to hear.
-    pub incidents: BTreeMap<String, Incident>,
-    pub acknowledgements: BTreeMap<String, Acknowledgement>,
+    pub incidents: BTreeMap<IncidentId, Incident>,
+    pub acknowledgements: BTreeMap<IncidentId, Acknowledgement>,
     /// By incident and recipient key.
-    pub told: BTreeMap<(String, String), Told>,
+    pub told: BTreeMap<(IncidentId, String), Told>,
     /// By agency and address.
-    pub subscriptions: BTreeMap<(String, String), Subscription>,
+    pub subscriptions: BTreeMap<(AgencyId, String), Subscription>,
     pub suspended: BTreeSet<String>,
     pub silences: Vec<Silence>,
     /// When each recipient key had its reports of the last day, oldest first.
@@ -38,7 +38,7 @@ pub enum Channel {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipient {
     /// Absent for ops.
-    pub agency: Option<String>,
+    pub agency: Option<AgencyId>,
     /// For a webhook, its name.
     pub address: String,
     pub channel: Channel,
@@ -124,11 +124,11 @@ impl Preferences {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Silence {
     pub id: String,
-    pub agency: String,
+    pub agency: AgencyId,
     /// Narrows it to one kind of feed.
     pub kind: Option<FeedKind>,
     /// Narrows it to one incident.
-    pub incident: Option<String>,
+    pub incident: Option<IncidentId>,
     pub until: Time,
     pub reason: String,
 }
@@ -146,11 +146,11 @@ impl Silence {
 #[derive(Default)]
 pub struct Changes {
     /// What the recipient will have heard of each incident.
-    pub told: Vec<(String, Told)>,
+    pub told: Vec<(IncidentId, Told)>,
     /// The incidents that are worse than was acknowledged, back, or another fault.
-    pub unacknowledged: Vec<String>,
+    pub unacknowledged: Vec<IncidentId>,
     /// The agency, and the recipient's consent after its invitation.
-    pub invitation: Option<(String, Consent)>,
+    pub invitation: Option<(AgencyId, Consent)>,
 }
 
 impl Report {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Channel, Consent, Ledger, Preferences, Recipient, Told};
 use crate::config::{Config, Mail};
-use crate::model::{Agency, Blame, Doubt, Ending, Incident, IncidentState, Notice, Time, Topic};
+use crate::model::{Agency, Blame, Doubt, Ending, Incident, IncidentId, IncidentState, Notice, Time, Topic};
 
 const NEVER_PASSED: &str = "the feed has never passed, so the fault may be in our configuration";
 
@@ -18,7 +18,7 @@ pub(super) const DAY: Duration = Duration::from_hours(24);
 pub struct Plan {
     pub reports: Vec<Report>,
     /// For each open incident that its agency has not heard of, the reason.
-    pub waiting: BTreeMap<String, String>,
+    pub waiting: BTreeMap<IncidentId, String>,
     /// The keys of the notices that are dealt with.
     pub notices_done: Vec<String>,
     /// When to plan again if nothing changes.

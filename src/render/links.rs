@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::random_token;
+use crate::model::{IncidentId, random_token};
 use crate::notify::Recipient;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub struct Link {
     pub token: String,
     pub action: Action,
     pub recipient: Recipient,
-    pub incident: Option<String>,
+    pub incident: Option<IncidentId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,12 +47,12 @@ pub(super) struct Links<'a> {
 
 impl Links<'_> {
     /// Nothing without a `public_url`, so that no link is ever dead.
-    pub fn url(&mut self, action: Action, incident: Option<&str>) -> Option<String> {
+    pub fn url(&mut self, action: Action, incident: Option<&IncidentId>) -> Option<String> {
         let base = self.base.filter(|_| self.gives_tokens)?;
         let made =
-            self.made.iter().position(|link| link.action == action && link.incident.as_deref() == incident);
+            self.made.iter().position(|link| link.action == action && link.incident.as_ref() == incident);
         let position = made.unwrap_or_else(|| {
-            let (recipient, incident) = (self.recipient.clone(), incident.map(str::to_owned));
+            let (recipient, incident) = (self.recipient.clone(), incident.cloned());
             self.made.push(Link { token: random_token(), action, recipient, incident });
             self.made.len() - 1
         });

@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Agency, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits, lock};
+use crate::model::{Agency, AgencyId, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits, lock};
 use crate::store::ScheduleCache;
 
 const EXTENSION: &str = "polls";
@@ -22,7 +22,7 @@ const FORMAT: u32 = 1;
 pub(super) struct Record {
     format: u32,
     pub at_ms: i64,
-    pub agency: String,
+    pub agency: AgencyId,
     pub feed: FeedId,
     pub kind: FeedKind,
     pub ordinal: usize,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::model::{Incident, Time};
+use crate::model::{AgencyId, Incident, IncidentId, Time};
 use crate::notify::{Ledger, Report, ReportKind, plan};
 use crate::watch::Effect;
 
@@ -17,9 +17,9 @@ pub struct Sent {
     pub to: &'static str,
     #[serde(rename = "type")]
     pub kind: ReportKind,
-    pub agency: Option<String>,
+    pub agency: Option<AgencyId>,
     pub address: String,
-    pub incidents: Vec<String>,
+    pub incidents: Vec<IncidentId>,
 }
 
 /// Stands in for the store and the reporter.
@@ -27,10 +27,10 @@ pub struct VirtualReporter<'a> {
     config: &'a Config,
     pub ledger: Ledger,
     /// Each in its latest state, by id.
-    pub incidents: BTreeMap<String, Incident>,
+    pub incidents: BTreeMap<IncidentId, Incident>,
     pub reports: Vec<Sent>,
     /// The last reason for which each incident's report waited, while it did.
-    pub waiting: BTreeMap<String, String>,
+    pub waiting: BTreeMap<IncidentId, String>,
     next_plan: Option<Time>,
     /// Told of each report, for rendering it.
     pub on_report: Box<dyn FnMut(&Report) + Send + 'a>,

@@ -6,14 +6,14 @@ use anyhow::Result;
 
 use super::FeedLog;
 use super::history_log::UnwrittenHistory;
-use crate::model::{Agency, FeedId, Incident, Notice, Time};
+use crate::model::{Agency, FeedId, Incident, IncidentId, Notice, Time};
 use crate::store::{Attachment, FeedDetail, FeedStatus, Tx};
 use crate::watch::{Effect, SavedState};
 
 /// Later values replace earlier ones, so it stays small while the store is away.
 #[derive(Default)]
 pub struct Backlog {
-    incidents: HashMap<String, Incident>,
+    incidents: HashMap<IncidentId, Incident>,
     attachments: HashMap<String, Attachment>,
     states: HashMap<FeedId, SavedState>,
     statuses: HashMap<FeedId, FeedStatus>,

@@ -13,12 +13,12 @@ use super::poller::Poller;
 use super::polling::Polling;
 use crate::config::Config;
 use crate::model::text::counted;
-use crate::model::{Ending, FeedId, FeedKind, Time};
+use crate::model::{AgencyId, Ending, FeedId, FeedKind, Time};
 use crate::store::IncidentFilter;
 
 pub(super) struct Fleet {
     pub polling: Arc<Polling>,
-    pollers: Mutex<HashMap<String, Arc<Poller>>>,
+    pollers: Mutex<HashMap<AgencyId, Arc<Poller>>>,
 }
 
 impl Fleet {
@@ -77,7 +77,7 @@ impl Fleet {
         polling.fetcher.configure(config);
         lock(&polling.hosts).configure(&config.agencies);
 
-        let is_new = |id: &String| self.poller(id).is_none();
+        let is_new = |id: &AgencyId| self.poller(id).is_none();
         let starting: Vec<_> = config
             .agencies
             .iter()

@@ -32,8 +32,11 @@ impl Metrics {
         late: Duration,
         was_slow: bool,
     ) {
-        let labels =
-            [("agency", agency.id.clone()), ("kind", feed.kind.key().to_owned()), ("outcome", poll.ending())];
+        let labels = [
+            ("agency", agency.id.to_string()),
+            ("kind", feed.kind.key().to_owned()),
+            ("outcome", poll.ending()),
+        ];
         self.polls.get_or_create(&labels).inc();
         self.lateness
             .get_or_create(&[("feeds", if was_slow { "slow" } else { "prompt" })])

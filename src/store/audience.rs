@@ -9,7 +9,7 @@ use super::stored::mail::{self, consent_text, parse_consent};
 use super::stored::{Body, encode};
 use super::unreadable::JsonColumn;
 use super::{IncidentFilter, Store, Tx};
-use crate::model::{Notice, Time};
+use crate::model::{IncidentId, Notice, Time};
 use crate::notify::{Consent, Ledger, Preferences, Silence, Subscription};
 use crate::render::Link;
 
@@ -20,7 +20,7 @@ impl Store {
     }
 
     /// Also gives the reason last recorded for each report that waits.
-    pub async fn ledger(&self, now: Time) -> Result<(Ledger, BTreeMap<String, String>)> {
+    pub async fn ledger(&self, now: Time) -> Result<(Ledger, BTreeMap<IncidentId, String>)> {
         let mut ledger = self.audience().await?;
         let mut waiting = BTreeMap::new();
         for case in self
@@ -73,7 +73,7 @@ impl Store {
             });
             let preferences = preferences
                 .and_then(|text| self.read::<mail::Preferences>(JsonColumn::Preferences, &name, &text));
-            ledger.subscriptions.insert((agency, address), Subscription { consent, preferences });
+            ledger.subscriptions.insert((agency.into(), address), Subscription { consent, preferences });
         }
         ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions")
             .fetch_all(&self.pool())

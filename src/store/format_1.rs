@@ -294,8 +294,8 @@ fn incident(old: OldIncident) -> Result<Incident> {
     let riders = old.share * if old.kind == FeedKind::Alerts { 0.1 } else { 1.0 };
     let down_until = old.recovered_at.or(old.closed_at).unwrap_or(old.last_judged_at);
     Ok(Incident {
-        id: old.id,
-        agency: old.agency,
+        id: old.id.into(),
+        agency: old.agency.into(),
         feed: old.feed,
         kind: old.kind,
         source: old.source,

@@ -120,8 +120,8 @@ impl Row {
             None => IncidentState::Undecided,
         };
         Ok(Incident {
-            id: self.id.clone(),
-            agency: self.agency.clone(),
+            id: self.id.clone().into(),
+            agency: self.agency.clone().into(),
             feed: self.feed.clone().into(),
             blame: word(&self.blame)?,
             state,

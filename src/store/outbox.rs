@@ -94,7 +94,7 @@ impl Tx {
         .bind(outgoing.at.millis())
         .bind(outgoing.recipient.key())
         .bind(&outgoing.recipient.address)
-        .bind(outgoing.recipient.agency.clone().unwrap_or_default())
+        .bind(outgoing.recipient.agency.as_deref().unwrap_or_default())
         .bind(i64::from(outgoing.recipient.channel == Channel::Webhook))
         .bind(as_bigint(outgoing.rank))
         .bind(outgoing.kind.to_string())
@@ -120,17 +120,17 @@ impl Tx {
         let Outgoing { id, recipient, .. } = &printed.outgoing;
         for (incident, told) in &changes.told {
             let sql = "INSERT INTO told VALUES ($1, $2, $3, $4, $5) ON CONFLICT (incident, recipient) DO UPDATE SET thread = $3, ended = $4, body = $5";
-            let query = sqlx::query(sql).bind(incident).bind(recipient.key()).bind(&told.thread);
+            let query = sqlx::query(sql).bind(incident.as_str()).bind(recipient.key()).bind(&told.thread);
             query.bind(i64::from(told.ended)).bind(encode::<mail::Told>(told)?).execute(&mut *self.0).await?;
             sqlx::query("INSERT INTO report_incidents VALUES ($1, $2)")
-                .bind(incident)
+                .bind(incident.as_str())
                 .bind(id)
                 .execute(&mut *self.0)
                 .await?;
         }
         for incident in &changes.unacknowledged {
             sqlx::query("UPDATE incidents SET acknowledgement = NULL WHERE id = $1")
-                .bind(incident)
+                .bind(incident.as_str())
                 .execute(&mut *self.0)
                 .await?;
         }
@@ -138,7 +138,8 @@ impl Tx {
             // Never over an answer that came in since the ledger was read.
             let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) \
                        DO UPDATE SET consent = $3 WHERE subscriptions.consent IS NULL OR subscriptions.consent = $4";
-            let query = sqlx::query(sql).bind(agency).bind(&recipient.address).bind(consent_text(*consent));
+            let query =
+                sqlx::query(sql).bind(agency.as_str()).bind(&recipient.address).bind(consent_text(*consent));
             query.bind(consent_text(Consent::InvitedOnFile)).execute(&mut *self.0).await?;
         }
         Ok(())

@@ -230,7 +230,7 @@ impl IncidentLifecycle {
 pub(super) fn open(fault: &Fault, onset: Onset, facts: &PollFacts) -> Incident {
     let (feed, now) = (facts.feed(), facts.now);
     let mut incident = Incident {
-        id: short_hash(format!("{} {} {}", feed.id, fault.blame(), now.millis()), 12),
+        id: short_hash(format!("{} {} {}", feed.id, fault.blame(), now.millis()), 12).into(),
         agency: facts.agency.id.clone(),
         feed: feed.id.clone(),
         kind: feed.kind,

@@ -33,7 +33,7 @@ impl Options {
     }
 
     fn admits(&self, agency: &Agency) -> bool {
-        self.agency.as_ref().is_none_or(|id| *id == agency.id)
+        self.agency.as_ref().is_none_or(|id| id == agency.id.as_str())
     }
 
     fn page(&self, name: &str, items: Vec<Value>, total: usize) -> Answer {

@@ -78,7 +78,7 @@ pub(super) async fn act(
                     id: random_token(),
                     agency: incident.agency,
                     kind: None,
-                    incident: Some(id),
+                    incident: Some(incident.id.clone()),
                     until: now + length,
                     reason,
                 })

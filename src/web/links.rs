@@ -91,7 +91,7 @@ pub(super) async fn show(robot: App, Path((action, token)): Path<(String, String
         }
         _ if opened.has_ended() => opened.page(&robot, "ended", false, json!({})),
         (Action::Preferences, _) => {
-            let key = (opened.agency_id().to_owned(), opened.link.recipient.address.clone());
+            let key = (opened.agency_id().to_owned().into(), opened.link.recipient.address.clone());
             let chosen =
                 robot.store.audience().await?.subscriptions.remove(&key).and_then(|it| it.preferences);
             let preferences = chosen

@@ -64,7 +64,7 @@ pub(super) async fn metrics(robot: App) -> Answer {
         {
             gauges
                 .get_or_create(&[
-                    ("agency", agency.id.clone()),
+                    ("agency", agency.id.to_string()),
                     ("kind", feed.kind.key().to_owned()),
                     ("n", feed.ordinal.to_string()),
                 ])
@@ -78,7 +78,7 @@ pub(super) async fn metrics(robot: App) -> Answer {
     }
     for incident in &incidents {
         let gauge = riders.get_or_create_owned(&[
-            ("agency", incident.agency.clone()),
+            ("agency", incident.agency.to_string()),
             ("blame", incident.blame.to_string()),
         ]);
         gauge.set(gauge.get().max(incident.riders_affected() as f64));

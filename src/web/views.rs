@@ -28,7 +28,7 @@ pub(super) fn incident_row(config: &Config, case: &IncidentRecord, silences: &[S
     json!({
         "id": incident.id,
         "agency": incident.agency,
-        "name": config.agency(&incident.agency).map_or(&incident.agency, |agency| &agency.name),
+        "name": config.agency(&incident.agency).map_or(incident.agency.as_str(), |agency| &agency.name),
         "kind": incident.kind.to_string(),
         "rule": incident.finding.rule,
         "cause": incident.finding.cause,

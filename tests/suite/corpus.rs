@@ -83,7 +83,7 @@ fn replaying_the_healthy_series_opens_no_incident() {
             "series",
             &[],
         );
-        assert_eq!(result, json!({ "polls": polls, "incidents": [], "reports": [] }));
+        assert_eq!(json!([result["polls"], result["incidents"], result["reports"]]), json!([polls, [], []]));
     }
 }
 

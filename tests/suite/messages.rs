@@ -222,7 +222,7 @@ fn digests_count_unwatched_time_as_unknown() {
         let [from, to] = ["2027-01-04 08:00", "2027-01-11 08:00"].map(|time| Time::from_unix(local(time)));
         let digest = Digest { from, to, zone: day_city(1).zone, agencies: vec![agency] };
         let recipient = Recipient {
-            agency: to_agency.then(|| "town".into()),
+            agency: to_agency.then(|| "town".to_owned().into()),
             address: "data@town.example".into(),
             channel: Channel::Smtp,
         };

@@ -29,10 +29,10 @@ fn kinds(rig: &Rig, address: &str) -> Vec<ReportKind> {
 }
 
 fn subscribe(rig: &mut Rig, address: &str, consent: Consent, preferences: Option<Preferences>) {
-    rig.reporter
-        .ledger
-        .subscriptions
-        .insert(("town".into(), address.into()), Subscription { consent: Some(consent), preferences });
+    rig.reporter.ledger.subscriptions.insert(
+        ("town".to_owned().into(), address.into()),
+        Subscription { consent: Some(consent), preferences },
+    );
 }
 
 const SUBSCRIBER: &str = "data@town.example";
@@ -161,7 +161,7 @@ fn a_silence_holds_reports_until_it_expires_and_nobody_hears_of_an_end_alone() {
         let until = Time::from_unix(NOW + minutes * MINUTE);
         rig.reporter.ledger.silences.push(Silence {
             id: "1".into(),
-            agency: "town".into(),
+            agency: "town".to_owned().into(),
             kind: None,
             incident: None,
             until,

@@ -29,7 +29,7 @@ fn a_schedule_published_early_does_not_displace_the_one_in_force_and_is_reported
     rig.run_healthy(&old, 3 * HOUR);
     rig.assert_no_errors();
     let expected = Topic::ScheduleChange {
-        agency: "town".into(),
+        agency: "town".to_owned().into(),
         date: date(2027, 1, 11),
         ids_lost: 192,
         ids_today: 192,

@@ -4,11 +4,11 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{Body, Stored};
-use crate::model::{self, FeedKind, Time};
+use crate::model::{self, AgencyId, FeedKind, IncidentId, Time};
 use crate::notify::{self, Channel, Consent, ReportKind};
 use crate::render::{self, Action};
 
-stored!(Recipient for notify::Recipient { agency: Option<String>, address: String, channel: Channel });
+stored!(Recipient for notify::Recipient { agency: Option<AgencyId>, address: String, channel: Channel });
 stored!(Told for notify::Told {
     recipient: Recipient,
     at: Time,
@@ -22,13 +22,13 @@ stored!(Acknowledgement for notify::Acknowledgement { at: Time, by: String });
 stored!(Preferences for notify::Preferences { incidents: bool, digests: bool, routes: Vec<String>, hours: Option<(i8, i8)> });
 stored!(Silence for notify::Silence {
     id: String,
-    agency: String,
+    agency: AgencyId,
     kind: Option<FeedKind>,
-    incident: Option<String>,
+    incident: Option<IncidentId>,
     until: Time,
     reason: String,
 });
-stored!(Link for render::Link { token: String, action: Action, recipient: Recipient, incident: Option<String> });
+stored!(Link for render::Link { token: String, action: Action, recipient: Recipient, incident: Option<IncidentId> });
 stored!(Outgoing for render::Outgoing {
     id: String,
     at: Time,
@@ -55,7 +55,7 @@ first_version!(Told, Acknowledgement, Preferences, Silence, Link, Outgoing, Noti
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Topic {
-    ScheduleChange { agency: String, date: Date, ids_lost: usize, ids_today: usize, covers_today: bool },
+    ScheduleChange { agency: AgencyId, date: Date, ids_lost: usize, ids_today: usize, covers_today: bool },
     OwnFailure { what: String, detail: String },
 }
 

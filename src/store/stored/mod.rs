@@ -102,6 +102,8 @@ stored_as_they_are!(
     String,
     jiff::civil::Date,
     crate::model::Time,
+    crate::model::AgencyId,
+    crate::model::IncidentId,
     crate::model::RuleId,
     crate::model::FeedKind,
     crate::model::Blame,
