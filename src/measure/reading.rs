@@ -94,11 +94,21 @@ struct Entry<'a> {
 }
 
 impl Reading {
-    /// After a failed poll, what was known of cancellations and closures still holds.
+    /// After a failed poll, what was known of cancellations, closures and moving vehicles still holds.
     pub fn failed(self, now: Time) -> Self {
-        let Self { read_at, cancelled, closures, tracks, predictions, .. } = self;
+        let Self { read_at, cancelled, closures, moves, tracks, predictions, .. } = self;
         let blanket = Some(Loss::NoFeed);
-        Self { polled_at: now, read_at, blanket, cancelled, closures, tracks, predictions, ..Self::default() }
+        Self {
+            polled_at: now,
+            read_at,
+            blanket,
+            cancelled,
+            closures,
+            moves,
+            tracks,
+            predictions,
+            ..Self::default()
+        }
     }
 
     /// Whether there was no snapshot, or only a stale one.

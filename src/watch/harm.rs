@@ -27,6 +27,8 @@ pub(super) struct Weighing<'a> {
     pub is_between_versions: bool,
     /// The latest poll out of service.
     pub idle_until: Time,
+    /// Whether the poll before was critical in service. Riders go on losing for as long as any run is under way.
+    pub is_failing: bool,
     pub lasted: Duration,
     pub now: Time,
 }
@@ -101,6 +103,7 @@ impl Weighing<'_> {
         let settled =
             tally.routes.iter().filter(|route| counts(&route.route.id)).map(|route| route.settled).sum();
         let mut service = peaks.service(schedules, |id| counts(&lossy(id)), settled, minimum, self.now);
+        service.is_thin |= self.is_failing && !service.in_service && settled > 0;
         // So few runs only say something when they are added up, which takes a history.
         service.is_thin &= has_baseline && !self.baseline.is_inherited && self.lists_every_run;
         service.in_service |= service.is_thin;
@@ -232,7 +235,6 @@ impl Weighing<'_> {
             tracked_routes: self.baseline.routes.values().filter(|route| route.served >= TRACKED).count(),
             run_hours: self.baseline.run_hours,
             minimum: service.minimum as f64,
-            is_thin: service.is_thin,
             collapse: 1.0 - self.feed.settings.coverage_threshold,
             lasted: self.lasted,
             now: self.now,

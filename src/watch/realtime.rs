@@ -130,6 +130,7 @@ impl Watch {
                 .as_ref()
                 .is_some_and(|it| follows_another_version(it, step.resolver, &versions)),
             idle_until: watch.idle_until,
+            is_failing: watch.incidents.count.any.is_some_and(|streak| streak.last_poll > watch.idle_until),
             lasted,
             now,
         };

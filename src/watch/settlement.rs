@@ -449,6 +449,7 @@ fn can_show_recovery(incident: &Incident, judgement: &Judgement, facts: &PollFac
     let has_enough =
         judgement.partial_by_design || judgement.entities >= judgement.minimum.min(facts.most_entities);
     let Some(losses) = facts.losses.filter(|losses| losses.has_baseline) else { return has_enough };
+    let has_enough = has_enough || losses.served_by_this_feed() * 2 > losses.expected();
     let is_scheduled = |id: &str| facts.schedules.iter().any(|it| it.route_ids.get(id.as_bytes()).is_some());
     let hit: Vec<_> = incident.finding.routes.iter().filter(|route| is_scheduled(&route.id)).collect();
     let is_served =

@@ -11,7 +11,7 @@ use crate::model::{Loss, Time};
 
 /// About one chance in a million.
 const CLEAR: f64 = 14.0;
-/// For a feed that serves nothing at all, one in a thousand will do.
+/// For a feed that serves none of many runs, one in a thousand will do.
 const CLEAR_FOR_EVERYTHING: f64 = 7.0;
 /// How long anything short of a collapse must last.
 const SUSTAINED_FOR: Duration = Duration::from_mins(15);
@@ -75,7 +75,7 @@ pub(super) struct Balance<'a> {
     pub tracked_routes: usize,
     pub run_hours: f64,
     pub minimum: f64,
-    pub is_thin: bool,
+
     /// The share of the usual runs whose loss is a collapse.
     pub collapse: f64,
     pub lasted: Duration,
@@ -192,7 +192,7 @@ impl Suspicions {
                 balance.sum(|route| route.turnover) * balance.lasted.as_secs_f64() / balance.runs();
         }
         slump.last_deep_at = now;
-        let is_clear = if is_empty && balance.is_thin {
+        let is_clear = if is_empty && balance.runs() < 2.0 * balance.minimum {
             let turns = 1.0 + slump.generations;
             balance.runs() * turns >= balance.minimum && balance.surprise_at_nothing() * turns >= CLEAR
         } else if is_empty {

@@ -95,8 +95,9 @@ impl Judgement {
         let unmatched = context.schedule_gap.is_some() && context.has_schedule_feed;
         let says_something =
             entities > 0 && !context.is_old() && !(unmatched && context.feed.kind.carries_trips());
+        let is_quiet = !context.is_old() && context.losses.is_some_and(|it| it.rests_on_too_few_runs);
         Self {
-            conclusive: says_something || (may_be_empty && context.snapshot.header.is_some()),
+            conclusive: says_something || is_quiet || (may_be_empty && context.snapshot.header.is_some()),
             has_snapshot: true,
             age_seconds: context.observation.age.map(|age| age.seconds.max(0)),
             trips: TripCounts::of(context),
