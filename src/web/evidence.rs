@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::io::ReaderStream;
 
 use super::App;
-use super::page::{Answer, Refusal, attachment};
+use super::answer::{Answer, Refusal, attachment};
 use crate::model::{FeedKind, Incident};
 use crate::render::{reproduction, shows_in_one_poll};
 use crate::robot::Robot;
@@ -59,5 +59,5 @@ pub(super) async fn download(robot: &Robot, incident: &Incident, file: &str) -> 
 }
 
 pub(super) async fn for_ops(robot: App, Path((id, file)): Path<(String, String)>) -> Answer {
-    download(&robot, &super::incident::find(&robot, &id).await?.incident, &file).await
+    download(&robot, &super::pages::incident::find(&robot, &id).await?.incident, &file).await
 }

@@ -1,18 +1,12 @@
 //! The dashboard, the API, the metrics, and the pages behind the links in mail.
 
 mod access;
-mod agency;
+mod answer;
 mod api;
-mod chart;
 mod evidence;
-mod incident;
 mod links;
 mod monitoring;
-mod overview;
-mod page;
-mod status;
-mod uptime;
-mod views;
+mod pages;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -26,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use api::{case_json, feed_json};
 
+use self::pages::{agency, incident, overview, uptime};
 use crate::model::limits;
 use crate::robot::Robot;
 
@@ -46,7 +41,7 @@ pub fn router(robot: Arc<Robot>) -> Router {
         .route("/api/v1/incidents/{id}", get(api::incident))
         .route("/api/v1/status", get(api::status))
         .route("/metrics", get(monitoring::metrics))
-        .fallback(async || page::Refusal::not_found("page"))
+        .fallback(async || answer::Refusal::not_found("page"))
         .layer(middleware::from_fn_with_state(Arc::clone(&robot), access::guard));
     Router::new()
         .route("/healthz", get(monitoring::health))

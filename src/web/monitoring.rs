@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::App;
-use super::page::Answer;
+use super::answer::Answer;
 use crate::model::{FeedKind, State, Time};
 use crate::store::{FeedStatus, IncidentFilter};
 

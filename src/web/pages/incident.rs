@@ -6,21 +6,21 @@ use axum::response::{Html, IntoResponse, Redirect};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::page::{Answer, Refusal, render};
 use super::views::{clock, explained, incident_row};
-use super::{App, evidence};
 use crate::config::parse_duration;
 use crate::model::text::printable;
 use crate::model::{Time, random_token};
 use crate::notify::{Acknowledgement, Silence};
 use crate::robot::Robot;
 use crate::store::IncidentRecord;
+use crate::web::answer::{Answer, Refusal, render};
+use crate::web::{App, evidence};
 
-pub(super) async fn find(robot: &Robot, id: &str) -> Result<IncidentRecord, Refusal> {
+pub async fn find(robot: &Robot, id: &str) -> Result<IncidentRecord, Refusal> {
     robot.store.case(id).await?.ok_or_else(|| Refusal::not_found("incident"))
 }
 
-pub(super) async fn show(robot: App, Path(id): Path<String>, uri: axum::http::Uri) -> Answer {
+pub async fn show(robot: App, Path(id): Path<String>, uri: axum::http::Uri) -> Answer {
     let (case, store, now) = (find(&robot, &id).await?, &robot.store, Time::now());
     let incident = &case.incident;
     let (reports, silences, evidence) =
@@ -44,16 +44,12 @@ pub(super) async fn show(robot: App, Path(id): Path<String>, uri: axum::http::Ur
     render(&robot, "incident", 1, values)
 }
 
-pub(super) fn field(form: &[u8], name: &str) -> Option<String> {
+pub fn field(form: &[u8], name: &str) -> Option<String> {
     let value = url::form_urlencoded::parse(form).find(|(key, _)| key == name)?.1;
     Some(printable(value.trim(), 500)).filter(|value| !value.is_empty())
 }
 
-pub(super) async fn act(
-    robot: App,
-    Path((id, action)): Path<(String, String)>,
-    form: axum::body::Bytes,
-) -> Answer {
+pub async fn act(robot: App, Path((id, action)): Path<(String, String)>, form: axum::body::Bytes) -> Answer {
     let (incident, store, now) = (find(&robot, &id).await?.incident, &robot.store, Time::now());
     if !incident.is_open() {
         return Err(Refusal(StatusCode::CONFLICT, "This incident has ended.".to_owned()));
@@ -103,7 +99,7 @@ pub(super) async fn act(
 }
 
 /// A report as it was sent.
-pub(super) async fn report(robot: App, Path(id): Path<String>) -> Answer {
+pub async fn report(robot: App, Path(id): Path<String>) -> Answer {
     let report = robot.store.report(&id).await?.ok_or_else(|| Refusal::not_found("report"))?;
     if report.html.is_empty() {
         return Ok(report.text.into_response());

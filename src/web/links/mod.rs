@@ -7,14 +7,14 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use super::incident::field;
-use super::page::{Answer, Refusal, render};
-use super::views::explained;
-use super::{App, evidence};
 use crate::model::{Agency, Incident, Time};
 use crate::notify::{Acknowledgement, Consent, Preferences};
 use crate::render::{Action, Link, Locale};
 use crate::robot::Robot;
+use crate::web::answer::{Answer, Refusal, render};
+use crate::web::pages::incident::field;
+use crate::web::pages::views::explained;
+use crate::web::{App, evidence};
 
 /// A link, and what it is about.
 struct Opened {

@@ -8,17 +8,17 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::App;
-use super::page::{Answer, render};
 use super::views::{Standing, Statuses, agency_standing, ago, incident_row};
 use crate::model::{Agency, Blame, FeedKind, Time, Topic};
 use crate::store::{Hour, IncidentFilter, IncidentRecord};
+use crate::web::App;
+use crate::web::answer::{Answer, render};
 
 const PER_PAGE: usize = 100;
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Search {
+pub struct Search {
     q: String,
     /// `trouble`, `unacknowledged` or `partners`; all if anything else.
     show: String,
@@ -50,7 +50,7 @@ fn agency_row(agency: &Agency, standing: Standing, statuses: &Statuses, now: Tim
     })
 }
 
-pub(super) async fn show(robot: App, Query(search): Query<Search>) -> Answer {
+pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let (setup, store, now, open) = (robot.setup(), &robot.store, Time::now(), IncidentFilter::open());
     let config = &setup.config;
     let (cases, statuses, silences, notices, lease) = tokio::try_join!(

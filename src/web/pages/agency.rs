@@ -8,9 +8,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::App;
 use super::chart::Axis;
-use super::page::{Answer, Refusal, render};
 use super::views::{agency_standing, ago, clock, explained, incident_row, standing};
 use crate::measure::{RouteCoverage, Totals};
 use crate::model::text::{percent, seconds, span};
@@ -21,6 +19,8 @@ use crate::store::{
     Bucket, COARSE, DayFigures, FINE, FeedDetail, FeedStatus, IncidentFilter, IncidentRecord,
 };
 use crate::watch::{Level, SavedState, Version};
+use crate::web::App;
+use crate::web::answer::{Answer, Refusal, render};
 
 #[derive(Clone, Copy, Default, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,7 +34,7 @@ enum Range {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Options {
+pub struct Options {
     range: Range,
 }
 
@@ -51,11 +51,11 @@ impl Range {
     }
 }
 
-pub(super) fn find(robot: &Robot, id: &str) -> Result<Arc<Agency>, Refusal> {
+pub fn find(robot: &Robot, id: &str) -> Result<Arc<Agency>, Refusal> {
     robot.setup().config.agency(id).cloned().ok_or_else(|| Refusal::not_found("agency"))
 }
 
-pub(super) fn zone_of<'a>(agency: &Agency, states: impl Iterator<Item = &'a SavedState>) -> TimeZone {
+pub fn zone_of<'a>(agency: &Agency, states: impl Iterator<Item = &'a SavedState>) -> TimeZone {
     let mut versions = states.flat_map(|state| &state.versions);
     versions
         .find(|it| it.zone.is_some())
@@ -161,7 +161,7 @@ fn recipient_view(agency: &Agency, address: &String, audience: &Ledger) -> Value
     json!({ "address": address, "state": state, "preferences": subscription.preferences })
 }
 
-pub(super) async fn show(robot: App, Path(id): Path<String>, Query(options): Query<Options>) -> Answer {
+pub async fn show(robot: App, Path(id): Path<String>, Query(options): Query<Options>) -> Answer {
     let (agency, store, now) = (find(&robot, &id)?, &robot.store, Time::now());
     let (axis, width) = options.range.axis(now);
     let (only, filter) = (

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::views::Statuses;
 use crate::model::{Agency, FeedKind, Harm, State, Time};
 use crate::rules::Rule;
 use crate::store::{CurrentFault, FeedStatus};
+use crate::web::pages::views::Statuses;
 
 #[derive(Serialize)]
 pub(super) struct AgencyStatus<'a> {

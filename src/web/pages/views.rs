@@ -11,15 +11,15 @@ use crate::notify::Silence;
 use crate::rules::Rule;
 use crate::store::{FeedStatus, IncidentRecord};
 
-pub(super) fn clock(time: Time) -> String {
+pub fn clock(time: Time) -> String {
     time.format_utc("%-d %b %H:%M:%S UTC")
 }
 
-pub(super) fn ago(time: Time, now: Time) -> String {
+pub fn ago(time: Time, now: Time) -> String {
     span(std::time::Duration::from_secs(now.since(time).as_secs()))
 }
 
-pub(super) fn incident_row(config: &Config, case: &IncidentRecord, silences: &[Silence], now: Time) -> Value {
+pub fn incident_row(config: &Config, case: &IncidentRecord, silences: &[Silence], now: Time) -> Value {
     let incident = &case.incident;
     let told = |to_agency: bool| {
         let told = case.told.iter().filter(|it| it.recipient.agency.is_some() == to_agency);
@@ -57,7 +57,7 @@ pub(super) fn incident_row(config: &Config, case: &IncidentRecord, silences: &[S
 }
 
 /// A finding with its rule's explanation.
-pub(super) fn explained(finding: &Finding) -> Value {
+pub fn explained(finding: &Finding) -> Value {
     let rule = Rule::of(&finding.rule);
     json!({
         "rule": finding.rule,
@@ -76,7 +76,7 @@ pub(super) fn explained(finding: &Finding) -> Value {
 /// How a feed or an agency stands. The later kinds outweigh the earlier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Standing {
+pub enum Standing {
     Idle,
     Healthy,
     Unknown,
@@ -85,7 +85,7 @@ pub(super) enum Standing {
     Failing,
 }
 
-pub(super) fn standing(status: Option<&FeedStatus>, now: Time) -> Standing {
+pub fn standing(status: Option<&FeedStatus>, now: Time) -> Standing {
     let Some(status) = status.filter(|status| now <= status.good_until) else { return Standing::Unknown };
     match (status.state, status.fault.as_ref().map(|fault| fault.blame)) {
         (State::Unconfirmed, _) => Standing::Unconfirmed,
@@ -97,10 +97,10 @@ pub(super) fn standing(status: Option<&FeedStatus>, now: Time) -> Standing {
     }
 }
 
-pub(super) type Statuses = std::collections::HashMap<crate::model::FeedId, FeedStatus>;
+pub type Statuses = std::collections::HashMap<crate::model::FeedId, FeedStatus>;
 
 /// Alerts and the schedule count only when they fail: their passing says nothing of realtime.
-pub(super) fn agency_standing(agency: &Agency, statuses: &Statuses, now: Time) -> Standing {
+pub fn agency_standing(agency: &Agency, statuses: &Statuses, now: Time) -> Standing {
     let has_trips = agency.feeds.iter().any(|feed| feed.kind.carries_trips());
     let standings = agency.feeds.iter().map(|feed| (feed.kind, standing(statuses.get(&feed.id), now)));
     let counts = |(kind, standing): &(FeedKind, Standing)| {

@@ -1,15 +1,17 @@
 //! The JSON API under /api/v1.
 
+mod status;
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::App;
-use super::page::Answer;
 use crate::model::{Agency, Feed, Time};
 use crate::store::{FeedStatus, IncidentFilter, IncidentRecord};
+use crate::web::App;
+use crate::web::answer::Answer;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -104,7 +106,7 @@ pub(super) async fn incidents(robot: App, Query(options): Query<Options>) -> Ans
 }
 
 pub(super) async fn incident(robot: App, Path(id): Path<String>) -> Answer {
-    let case = super::incident::find(&robot, &id).await?;
+    let case = crate::web::pages::incident::find(&robot, &id).await?;
     let mut value = case_json(&case);
     (value["finding"], value["timeline"]) = (json!(case.incident.finding), json!(case.incident.timeline));
     value["reports"] = json!(robot.store.reports_on(&id).await?);
@@ -118,7 +120,6 @@ pub(super) async fn status(robot: App, Query(options): Query<Options>) -> Answer
         Time::now(),
     );
     let admitted = setup.config.agencies.iter().filter(|agency| options.admits(agency));
-    let agencies: Vec<_> =
-        admitted.map(|agency| super::status::AgencyStatus::of(agency, &statuses, now)).collect();
+    let agencies: Vec<_> = admitted.map(|agency| status::AgencyStatus::of(agency, &statuses, now)).collect();
     Ok(Json(json!({ "at": now, "agencies": agencies })).into_response())
 }

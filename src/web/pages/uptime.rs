@@ -7,12 +7,12 @@ use itertools::Itertools;
 use jiff::civil::Date;
 use serde::Serialize;
 
-use super::App;
 use super::agency::{find, zone_of};
-use super::page::{Answer, attachment};
 use crate::measure::Totals;
 use crate::model::{Agency, FeedKind, Time};
 use crate::store::{COARSE, FINE, WatchedFeed};
+use crate::web::App;
+use crate::web::answer::{Answer, attachment};
 
 const COLUMNS: [&str; 14] = [
     "date",
@@ -72,7 +72,7 @@ impl Row {
     }
 }
 
-pub(super) async fn csv(robot: App, Path(id): Path<String>) -> Answer {
+pub async fn csv(robot: App, Path(id): Path<String>) -> Answer {
     let (agency, store, now) = (find(&robot, &id)?, &robot.store, Time::now());
     let zone = zone_of(&agency, store.states(Some(&id)).await?.values());
     let midnight = |date: Date| {

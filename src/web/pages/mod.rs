@@ -1,0 +1,8 @@
+//! The dashboard. Each page fills a view, which its template reads.
+
+pub mod agency;
+mod chart;
+pub mod incident;
+pub mod overview;
+pub mod uptime;
+pub mod views;
