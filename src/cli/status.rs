@@ -11,7 +11,7 @@ use crate::model::text::{counted, percent, seconds, span, thousands};
 use crate::model::{State, Status, Time};
 use crate::store::{FeedStatus, IncidentFilter, IncidentRecord};
 use crate::watch::Level;
-use crate::web::{case_json, feed_json};
+use crate::web::{FeedResponse, IncidentResponse};
 
 /// With more feeds than this, those that pass are only counted.
 const LISTED: usize = 40;
@@ -80,9 +80,11 @@ pub async fn run(options: &Options, file: &Path) -> Result<()> {
     let feeds: Vec<_> =
         config.feeds().filter(|(agency, _)| only.is_none_or(|id| id == agency.id.as_str())).collect();
     if options.format == TextOrJson::Json {
-        let feeds: Vec<_> =
-            feeds.iter().map(|(agency, feed)| feed_json(agency, feed, statuses.get(&feed.id), now)).collect();
-        let incidents: Vec<_> = cases.iter().map(case_json).collect();
+        let feeds: Vec<_> = feeds
+            .iter()
+            .map(|(agency, feed)| FeedResponse::of(agency, feed, statuses.get(&feed.id), now))
+            .collect();
+        let incidents: Vec<_> = cases.iter().map(IncidentResponse::of).collect();
         return print(format!(
             "{:#}",
             json!({ "running": is_running, "outbox": outbox, "incidents": incidents, "silences": silences, "feeds": feeds })

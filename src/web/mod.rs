@@ -18,7 +18,7 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use api::{case_json, feed_json};
+pub use api::{FeedResponse, IncidentResponse};
 
 use self::pages::{agency, incident, overview, uptime};
 use crate::model::limits;

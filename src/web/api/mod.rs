@@ -1,21 +1,23 @@
 //! The JSON API under /api/v1.
 
+mod responses;
 mod status;
 
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use crate::model::{Agency, Feed, Time};
-use crate::store::{FeedStatus, IncidentFilter, IncidentRecord};
+pub use self::responses::{FeedResponse, IncidentResponse};
+use self::responses::{IncidentInFull, Items, Page};
+use crate::model::{Agency, Time};
+use crate::store::IncidentFilter;
 use crate::web::App;
 use crate::web::answer::Answer;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+enum Openness {
     Open,
     Closed,
     All,
@@ -24,7 +26,7 @@ enum State {
 #[derive(Deserialize)]
 pub(super) struct Options {
     agency: Option<String>,
-    state: Option<State>,
+    state: Option<Openness>,
     limit: Option<u32>,
     offset: Option<u32>,
 }
@@ -38,43 +40,11 @@ impl Options {
         self.agency.as_ref().is_none_or(|id| id == agency.id.as_str())
     }
 
-    fn page(&self, name: &str, items: Vec<Value>, total: usize) -> Answer {
+    fn page(&self, items: Items, total: usize) -> Answer {
         let (offset, limit) = self.window();
-        let mut page = json!({ "total": total, "offset": offset, "limit": limit, "next_offset": Some(offset + limit).filter(|next| *next < total) });
-        page[name] = items.into();
-        Ok(Json(page).into_response())
+        let next_offset = Some(offset + limit).filter(|next| *next < total);
+        Ok(Json(Page { total, offset, limit, next_offset, items }).into_response())
     }
-}
-
-pub fn feed_json(agency: &Agency, feed: &Feed, status: Option<&FeedStatus>, now: Time) -> Value {
-    let current = status.filter(|status| now <= status.good_until);
-    json!({
-        "id": feed.id,
-        "agency": agency.id,
-        "kind": feed.kind,
-        "source": feed.source.shown,
-        "polled_at": status.map(|it| it.polled_at),
-        "status": current.map(|it| it.status),
-        "outcome": current.map(|it| it.state),
-        "level": current.map(|it| it.level),
-        "rule": current.and_then(|it| Some(&it.fault.as_ref()?.rule)),
-        "in_service": current.and_then(|it| it.in_service),
-        "age_seconds": current.and_then(|it| it.age_seconds),
-        "response_ms": current.and_then(|it| it.response_ms),
-        "trips": current.and_then(|it| it.trips).map(|(checked, unknown)| json!({ "checked": checked, "unknown": unknown })),
-        "coverage": current.and_then(|it| it.coverage).map(|(running, covered)| json!({ "running": running, "covered": covered })),
-        "served": current.and_then(|it| it.served).map(|(expected, served)| json!({ "expected": expected, "served": served })),
-        "errors": current.map(|it| it.errors),
-        "warnings": current.map(|it| it.warnings),
-    })
-}
-
-pub fn case_json(case: &IncidentRecord) -> Value {
-    let mut value = json!(case.incident.outline());
-    let told = case.told.iter().map(|it| json!({ "to": if it.recipient.agency.is_some() { "agency" } else { "ops" }, "address": it.recipient.address, "at": it.at }));
-    (value["told"], value["waiting"], value["acknowledged"]) =
-        (told.collect(), json!(case.waiting), json!(case.acknowledgement));
-    value
 }
 
 pub(super) async fn feeds(robot: App, Query(options): Query<Options>) -> Answer {
@@ -85,15 +55,15 @@ pub(super) async fn feeds(robot: App, Query(options): Query<Options>) -> Answer 
         .iter()
         .skip(offset)
         .take(limit)
-        .map(|(agency, feed)| feed_json(agency, feed, statuses.get(&feed.id), now));
-    options.page("feeds", items.collect(), all.len())
+        .map(|(agency, feed)| FeedResponse::of(agency, feed, statuses.get(&feed.id), now));
+    options.page(Items::Feeds(items.collect()), all.len())
 }
 
 pub(super) async fn incidents(robot: App, Query(options): Query<Options>) -> Answer {
-    let open = match options.state.unwrap_or(State::All) {
-        State::Open => Some(true),
-        State::Closed => Some(false),
-        State::All => None,
+    let open = match options.state.unwrap_or(Openness::All) {
+        Openness::Open => Some(true),
+        Openness::Closed => Some(false),
+        Openness::All => None,
     };
     let filter = IncidentFilter {
         agency: options.agency.as_deref(),
@@ -102,15 +72,18 @@ pub(super) async fn incidents(robot: App, Query(options): Query<Options>) -> Ans
         ..IncidentFilter::default()
     };
     let (cases, total) = tokio::try_join!(robot.store.cases(&filter), robot.store.count_incidents(&filter))?;
-    options.page("incidents", cases.iter().map(case_json).collect(), total as usize)
+    options.page(Items::Incidents(cases.iter().map(IncidentResponse::of).collect()), total as usize)
 }
 
 pub(super) async fn incident(robot: App, Path(id): Path<String>) -> Answer {
     let case = crate::web::pages::incident::find(&robot, &id).await?;
-    let mut value = case_json(&case);
-    (value["finding"], value["timeline"]) = (json!(case.incident.finding), json!(case.incident.timeline));
-    value["reports"] = json!(robot.store.reports_on(&id).await?);
-    Ok(Json(value).into_response())
+    let response = IncidentInFull {
+        incident: IncidentResponse::of(&case),
+        finding: &case.incident.finding,
+        timeline: &case.incident.timeline,
+        reports: robot.store.reports_on(&id).await?,
+    };
+    Ok(Json(response).into_response())
 }
 
 pub(super) async fn status(robot: App, Query(options): Query<Options>) -> Answer {
@@ -121,5 +94,5 @@ pub(super) async fn status(robot: App, Query(options): Query<Options>) -> Answer
     );
     let admitted = setup.config.agencies.iter().filter(|agency| options.admits(agency));
     let agencies: Vec<_> = admitted.map(|agency| status::AgencyStatus::of(agency, &statuses, now)).collect();
-    Ok(Json(json!({ "at": now, "agencies": agencies })).into_response())
+    Ok(Json(status::StatusResponse { at: now, agencies }).into_response())
 }

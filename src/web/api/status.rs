@@ -9,6 +9,12 @@ use crate::store::{CurrentFault, FeedStatus};
 use crate::web::pages::views::Statuses;
 
 #[derive(Serialize)]
+pub(super) struct StatusResponse<'a> {
+    pub at: Time,
+    pub agencies: Vec<AgencyStatus<'a>>,
+}
+
+#[derive(Serialize)]
 pub(super) struct AgencyStatus<'a> {
     id: &'a str,
     /// Of predictions, where the agency has them; so are the next three.
