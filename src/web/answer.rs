@@ -2,7 +2,7 @@
 
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::model::random_token;
 use crate::model::text::printable;
@@ -39,12 +39,23 @@ impl IntoResponse for Refusal {
     }
 }
 
+/// A view, with what every page needs.
+#[derive(Serialize)]
+struct Framed<'a, V> {
+    root: String,
+    nonce: &'a str,
+    #[serde(flatten)]
+    view: V,
+}
+
 /// `depth` is how many folders deep the page's address is. Links are relative, so that a proxy can add a prefix.
-pub(super) fn render(robot: &Robot, template: &str, depth: usize, mut values: Value) -> Answer {
+pub(super) fn render(robot: &Robot, template: &str, depth: usize, view: impl Serialize) -> Answer {
     let nonce = random_token();
-    values["root"] = if depth == 0 { "./".to_owned() } else { "../".repeat(depth) }.into();
-    values["nonce"] = nonce.as_str().into();
-    let html = robot.setup().templates.render(&format!("web/{template}.html"), &values)?;
+    let root = if depth == 0 { "./".to_owned() } else { "../".repeat(depth) };
+    let html = robot
+        .setup()
+        .templates
+        .render(&format!("web/{template}.html"), &Framed { root, nonce: &nonce, view })?;
     let policy = format!(
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'nonce-{nonce}'; connect-src 'self'; \
          form-action 'self'; frame-ancestors 'none'; base-uri 'none'"

@@ -1,11 +1,13 @@
 //! The pages behind the links in mail. Mail scanners open links, so only a POST changes anything.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::model::{Agency, Incident, Time};
 use crate::notify::{Acknowledgement, Consent, Preferences};
@@ -13,8 +15,34 @@ use crate::render::{Action, Link, Locale};
 use crate::robot::Robot;
 use crate::web::answer::{Answer, Refusal, render};
 use crate::web::pages::incident::field;
-use crate::web::pages::views::explained;
+use crate::web::pages::views::{Explained, explained};
 use crate::web::{App, evidence};
+
+#[derive(Serialize)]
+struct LinkPage<'a> {
+    words: BTreeMap<&'static str, String>,
+    columns: [String; 2],
+    language: &'a str,
+    agency: &'a str,
+    action: &'static str,
+    token: &'a str,
+    title: String,
+    problem: Option<String>,
+    sentence: String,
+    asks: bool,
+    #[serde(flatten)]
+    content: Content<'a>,
+}
+
+/// What follows the page's main sentence.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Nothing {},
+    Button {},
+    Preferences { preferences: Preferences, hours: (i8, i8) },
+    Evidence { evidence: evidence::Files, finding: Box<Explained<'a>>, source: &'a str },
+}
 
 /// A link, and what it is about.
 struct Opened {
@@ -45,8 +73,8 @@ impl Opened {
         self.incident.as_ref().is_some_and(|incident| !incident.is_open())
     }
 
-    /// `phrase` is the page's main sentence. With `asks`, a form follows it.
-    fn page(&self, robot: &Robot, phrase: &str, asks: bool, mut values: Value) -> Answer {
+    /// `phrase` is the page's main sentence.
+    fn page(&self, robot: &Robot, phrase: &str, content: Content) -> Answer {
         let setup = robot.setup();
         let locale = Locale {
             templates: &setup.templates,
@@ -68,17 +96,20 @@ impl Opened {
             "download_schedule",
             "download_ids",
         ];
-        values["words"] = words.into_iter().map(|word| (word, locale.say(&format!("page.{word}")))).collect();
-        values["columns"] = json!([locale.say("table.realtime"), locale.say("table.schedule")]);
-        values["language"] = locale.language.into();
-        values["agency"] = name.into();
-        values["action"] = self.link.action.name().into();
-        values["token"] = self.link.token.as_str().into();
-        values["title"] = locale.say(&format!("button.{}", self.link.action.name())).into();
-        values["problem"] = json!(self.incident.as_ref().map(|incident| locale.problem(name, incident)));
-        values["sentence"] = locale.with(&format!("page.{phrase}"), &about).into();
-        values["asks"] = asks.into();
-        render(robot, "link", 2, values)
+        let view = LinkPage {
+            words: words.into_iter().map(|word| (word, locale.say(&format!("page.{word}")))).collect(),
+            columns: [locale.say("table.realtime"), locale.say("table.schedule")],
+            language: locale.language,
+            agency: name,
+            action: self.link.action.name(),
+            token: &self.link.token,
+            title: locale.say(&format!("button.{}", self.link.action.name())),
+            problem: self.incident.as_ref().map(|incident| locale.problem(name, incident)),
+            sentence: locale.with(&format!("page.{phrase}"), &about),
+            asks: matches!(content, Content::Button {} | Content::Preferences { .. }),
+            content,
+        };
+        render(robot, "link", 2, view)
     }
 }
 
@@ -86,10 +117,14 @@ pub(super) async fn show(robot: App, Path((action, token)): Path<(String, String
     let opened = open(&robot, &action, &token).await?;
     match (opened.link.action, &opened.incident) {
         (Action::Evidence, Some(incident)) => {
-            let values = json!({ "evidence": evidence::describe(&robot, incident).await?, "finding": explained(&incident.finding), "source": incident.source });
-            opened.page(&robot, "evidence", false, values)
+            let content = Content::Evidence {
+                evidence: evidence::describe(&robot, incident).await?,
+                finding: Box::new(explained(&incident.finding)),
+                source: &incident.source,
+            };
+            opened.page(&robot, "evidence", content)
         }
-        _ if opened.has_ended() => opened.page(&robot, "ended", false, json!({})),
+        _ if opened.has_ended() => opened.page(&robot, "ended", Content::Nothing {}),
         (Action::Preferences, _) => {
             let key = (opened.agency_id().to_owned().into(), opened.link.recipient.address.clone());
             let chosen =
@@ -99,11 +134,10 @@ pub(super) async fn show(robot: App, Path((action, token)): Path<(String, String
             opened.page(
                 &robot,
                 "preferences",
-                true,
-                json!({ "hours": preferences.hours.unwrap_or_default(), "preferences": preferences }),
+                Content::Preferences { hours: preferences.hours.unwrap_or_default(), preferences },
             )
         }
-        _ => opened.page(&robot, &action, true, json!({})),
+        _ => opened.page(&robot, &action, Content::Button {}),
     }
 }
 
@@ -137,19 +171,19 @@ pub(super) async fn act(robot: App, Path((action, token)): Path<(String, String)
         (Action::Evidence, _) | (_, None) => {
             return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only.".to_owned()));
         }
-        _ if opened.has_ended() => return opened.page(&robot, "ended", false, json!({})),
+        _ if opened.has_ended() => return opened.page(&robot, "ended", Content::Nothing {}),
         (Action::Acknowledge, Some(incident)) => {
             store.acknowledge(&incident.id, &Acknowledgement { at: now, by: address.clone() }).await?
         }
         (Action::Recheck, Some(incident)) => {
             if !store.ask_recheck(&incident.feed, now).await? {
-                let mut response = opened.page(&robot, "recheck_limited", false, json!({}))?;
+                let mut response = opened.page(&robot, "recheck_limited", Content::Nothing {})?;
                 *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
                 return Ok(response);
             }
         }
     }
-    opened.page(&robot, &format!("{action}_done"), false, json!({}))
+    opened.page(&robot, &format!("{action}_done"), Content::Nothing {})
 }
 
 pub(super) async fn download(

@@ -4,17 +4,43 @@ use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect};
 use itertools::Itertools;
-use serde_json::json;
+use serde::Serialize;
 
-use super::views::{clock, explained, incident_row};
+use super::views::{Explained, IncidentRow, clock, explained, incident_row};
 use crate::config::parse_duration;
 use crate::model::text::printable;
-use crate::model::{Time, random_token};
+use crate::model::{ScheduleRef, Time, random_token};
 use crate::notify::{Acknowledgement, Silence};
 use crate::robot::Robot;
-use crate::store::IncidentRecord;
+use crate::store::{IncidentRecord, ReportRow};
 use crate::web::answer::{Answer, Refusal, render};
 use crate::web::{App, evidence};
+
+#[derive(Serialize)]
+struct IncidentPage<'a> {
+    incident: IncidentRow<'a>,
+    source: &'a str,
+    share: f64,
+    relapses: usize,
+    finding: Explained<'a>,
+    schedules: &'a [ScheduleRef],
+    timeline: Vec<Moment>,
+    reports: Vec<SentReport<'a>>,
+    evidence: evidence::Files,
+    recheck: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Moment {
+    at: String,
+    what: String,
+}
+
+#[derive(Serialize)]
+struct SentReport<'a> {
+    row: &'a ReportRow,
+    at: String,
+}
 
 pub async fn find(robot: &Robot, id: &str) -> Result<IncidentRecord, Refusal> {
     robot.store.case(id).await?.ok_or_else(|| Refusal::not_found("incident"))
@@ -29,19 +55,20 @@ pub async fn show(robot: App, Path(id): Path<String>, uri: axum::http::Uri) -> A
     let sent = reports.iter().map(|it| (it.at, format!("Report to {}: {}", it.address, it.kind)));
     let acknowledged = case.acknowledgement.iter().map(|it| (it.at, format!("Acknowledged by {}", it.by)));
     let timeline = own.chain(sent).chain(acknowledged).sorted_by_key(|(at, _)| at.unix());
-    let values = json!({
-        "incident": incident_row(&robot.setup().config, &case, &silences, now),
-        "source": incident.source,
-        "share": incident.impact.share,
-        "relapses": incident.earlier_episodes.len(),
-        "finding": explained(&incident.finding),
-        "schedules": incident.proof.schedules,
-        "timeline": timeline.map(|(at, what)| json!({ "at": clock(at), "what": what })).collect::<Vec<_>>(),
-        "reports": reports.iter().map(|it| json!({ "row": it, "at": clock(it.at) })).collect::<Vec<_>>(),
-        "evidence": evidence,
-        "recheck": uri.query().and_then(|query| query.strip_prefix("recheck=")),
-    });
-    render(&robot, "incident", 1, values)
+    let setup = robot.setup();
+    let view = IncidentPage {
+        incident: incident_row(&setup.config, &case, &silences, now),
+        source: &incident.source,
+        share: incident.impact.share,
+        relapses: incident.earlier_episodes.len(),
+        finding: explained(&incident.finding),
+        schedules: &incident.proof.schedules,
+        timeline: timeline.map(|(at, what)| Moment { at: clock(at), what }).collect::<Vec<_>>(),
+        reports: reports.iter().map(|it| SentReport { row: it, at: clock(it.at) }).collect::<Vec<_>>(),
+        evidence,
+        recheck: uri.query().and_then(|query| query.strip_prefix("recheck=")),
+    };
+    render(&robot, "incident", 1, view)
 }
 
 pub fn field(form: &[u8], name: &str) -> Option<String> {

@@ -2,6 +2,7 @@
 
 pub mod agency;
 mod chart;
+mod feed;
 pub mod incident;
 pub mod overview;
 pub mod uptime;

@@ -6,9 +6,8 @@ use std::time::Duration;
 use axum::extract::Query;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::views::{Standing, Statuses, agency_standing, ago, incident_row};
+use super::views::{IncidentRow, Standing, Statuses, agency_standing, ago, incident_row};
 use crate::model::{Agency, Blame, FeedKind, Time, Topic};
 use crate::store::{Hour, IncidentFilter, IncidentRecord};
 use crate::web::App;
@@ -25,7 +24,51 @@ pub struct Search {
     page: usize,
 }
 
-fn agency_row(agency: &Agency, standing: Standing, statuses: &Statuses, now: Time) -> Value {
+#[derive(Serialize)]
+struct Overview<'a> {
+    search: &'a Search,
+    is_filtered: bool,
+    riders: u64,
+    open: usize,
+    untold: usize,
+    healthy: usize,
+    total: usize,
+    theirs: Vec<IncidentRow<'a>>,
+    ours: Vec<IncidentRow<'a>>,
+    failures: Vec<OwnFailure<'a>>,
+    agencies: Vec<AgencyRow<'a>>,
+    page: usize,
+    pages: usize,
+    previous: Option<String>,
+    next: Option<String>,
+    updated: String,
+    leaderless: bool,
+    has_smtp: bool,
+}
+
+#[derive(Serialize)]
+struct OwnFailure<'a> {
+    what: &'a str,
+    detail: &'a str,
+    ago: String,
+}
+
+#[derive(Serialize)]
+struct AgencyRow<'a> {
+    id: &'a str,
+    name: &'a str,
+    users: u64,
+    partner: bool,
+    standing: Standing,
+    hours: [Hour; 24],
+    bad_hours: usize,
+    age: Option<i64>,
+    match_rate: Option<f64>,
+    coverage: Option<f64>,
+    served: Option<f64>,
+}
+
+fn agency_row<'a>(agency: &'a Agency, standing: Standing, statuses: &Statuses, now: Time) -> AgencyRow<'a> {
     let realtime = agency.feeds.iter().filter(|feed| feed.kind != FeedKind::Schedule);
     let all: Vec<_> = realtime.filter_map(|feed| Some((feed.kind, statuses.get(&feed.id)?))).collect();
     let hours = all
@@ -35,19 +78,19 @@ fn agency_row(agency: &Agency, standing: Standing, statuses: &Statuses, now: Tim
     let current = || {
         all.iter().filter(|(kind, it)| kind.carries_trips() && now <= it.good_until).map(|(_, status)| status)
     };
-    json!({
-        "id": agency.id,
-        "name": agency.name,
-        "users": agency.users,
-        "partner": agency.partner,
-        "standing": standing,
-        "hours": hours,
-        "bad_hours": hours.iter().filter(|hour| **hour >= Hour::Dip).count(),
-        "age": current().filter_map(|it| it.age_seconds).max(),
-        "match_rate": current().filter_map(|it| it.match_rate()).reduce(f64::min),
-        "coverage": current().filter_map(|it| it.coverage_share()).reduce(f64::max),
-    "served": current().filter_map(|it| it.served_share()).reduce(f64::max),
-    })
+    AgencyRow {
+        id: &agency.id,
+        name: &agency.name,
+        users: agency.users,
+        partner: agency.partner,
+        standing,
+        hours,
+        bad_hours: hours.iter().filter(|hour| **hour >= Hour::Dip).count(),
+        age: current().filter_map(|it| it.age_seconds).max(),
+        match_rate: current().filter_map(|it| it.match_rate()).reduce(f64::min),
+        coverage: current().filter_map(|it| it.coverage_share()).reduce(f64::max),
+        served: current().filter_map(|it| it.served_share()).reduce(f64::max),
+    }
 }
 
 pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
@@ -97,9 +140,9 @@ pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let pages = listed.len().max(theirs.len()).max(ours.len()).div_ceil(PER_PAGE).max(1);
     let page = search.page.clamp(1, pages);
     let skip = (page - 1) * PER_PAGE;
-    let rows = |cases: &[&IncidentRecord]| {
+    let rows = |cases: Vec<_>| {
         cases
-            .iter()
+            .into_iter()
             .skip(skip)
             .take(PER_PAGE)
             .map(|case| incident_row(config, case, &silences, now))
@@ -111,31 +154,39 @@ pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
             .finish()
     };
     let failures = notices.iter().filter_map(|notice| match &notice.topic {
-        Topic::OwnFailure { what, detail } => {
-            Some(json!({ "what": what, "detail": detail, "ago": ago(notice.at, now) }))
-        }
+        Topic::OwnFailure { what, detail } => Some(OwnFailure { what, detail, ago: ago(notice.at, now) }),
         Topic::ScheduleChange { .. } => None,
     });
     let agencies_fault = || cases.iter().map(|case| &case.incident).filter(|it| it.blame == Blame::Agency);
-    let values = json!({
-        "search": search,
-        "is_filtered": !wanted.is_empty() || !search.show.is_empty(),
-        "riders": agencies_fault().map(|it| (&it.agency, it.riders_affected_now())).into_grouping_map().max().values().sum::<u64>(),
-        "open": agencies_fault().count(),
-        "untold": cases.iter().filter(|case| case.waiting.is_some()).count(),
-        "healthy": standings.iter().filter(|(_, standing)| *standing <= Standing::Healthy).count(),
-        "total": standings.len(),
-        "theirs": rows(&theirs),
-        "ours": rows(&ours),
-        "failures": failures.take(5).collect::<Vec<_>>(),
-        "agencies": listed.iter().skip(skip).take(PER_PAGE).map(|(agency, standing)| agency_row(agency, *standing, &statuses, now)).collect::<Vec<_>>(),
-        "page": page,
-        "pages": pages,
-        "previous": (page > 1).then(|| page_link(page - 1)),
-        "next": (page < pages).then(|| page_link(page + 1)),
-        "updated": now.format_utc("%H:%M:%S UTC"),
-        "leaderless": now.since(lease.beat_at) > config.lease.max(Duration::from_secs(30)),
-        "has_smtp": config.mail.smtp.is_some(),
-    });
-    render(&robot, "overview", 0, values)
+    let view = Overview {
+        search: &search,
+        is_filtered: !wanted.is_empty() || !search.show.is_empty(),
+        riders: agencies_fault()
+            .map(|it| (&it.agency, it.riders_affected_now()))
+            .into_grouping_map()
+            .max()
+            .values()
+            .sum::<u64>(),
+        open: agencies_fault().count(),
+        untold: cases.iter().filter(|case| case.waiting.is_some()).count(),
+        healthy: standings.iter().filter(|(_, standing)| *standing <= Standing::Healthy).count(),
+        total: standings.len(),
+        theirs: rows(theirs),
+        ours: rows(ours),
+        failures: failures.take(5).collect::<Vec<_>>(),
+        agencies: listed
+            .iter()
+            .skip(skip)
+            .take(PER_PAGE)
+            .map(|(agency, standing)| agency_row(agency, *standing, &statuses, now))
+            .collect::<Vec<_>>(),
+        page,
+        pages,
+        previous: (page > 1).then(|| page_link(page - 1)),
+        next: (page < pages).then(|| page_link(page + 1)),
+        updated: now.format_utc("%H:%M:%S UTC"),
+        leaderless: now.since(lease.beat_at) > config.lease.max(Duration::from_secs(30)),
+        has_smtp: config.mail.smtp.is_some(),
+    };
+    render(&robot, "overview", 0, view)
 }
