@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 
-use super::settlement::{FeedIncidents, PollFacts, preview};
+use super::facts::PollFacts;
+use super::settlement::{FeedIncidents, preview};
 use super::{Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualErrors, Version};
 use crate::measure::RouteTally;
 use crate::model::{Blame, Failure, FeedIndex, Incident, Lasting, Notice, Outcome, Poll, Time, Validators};

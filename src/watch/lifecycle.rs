@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::count::{POLLS_TO_OPEN, Streak};
-use super::settlement::PollFacts;
+use super::facts::PollFacts;
+use super::recovery::Recovery;
 use crate::model::text::percent;
 use crate::model::{
     Blame, Doubt, Ending, Episode, Fault, Finding, Impact, Incident, IncidentState, Proof, RuleId, Time,
@@ -40,15 +41,6 @@ struct RuleStreak {
 pub(super) struct Onset {
     pub began: Time,
     pub down: Duration,
-}
-
-/// What a poll without the fault says about an open incident.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Recovery {
-    /// Some of it is still there.
-    Lingers,
-    Clean,
-    Undecided,
 }
 
 impl IncidentLifecycle {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::facts::PollFacts;
 use super::harm::Weighing;
-use super::settlement::PollFacts;
 use super::{Effect, Judged, Level, Mode, Polled, Watch};
 use crate::diagnose::OtherVersion;
 use crate::measure::{AgencyReadings, Losses, Service, SnapshotReader};
@@ -220,6 +220,7 @@ impl Watch {
             body: poll.outcome.as_ref().ok(),
             losses: losses.as_ref(),
             in_service: judgement.in_service,
+
             portion: 1.0,
             weight,
             network: health.network,

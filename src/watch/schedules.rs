@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::blame::Attempt;
+use super::facts::PollFacts;
 use super::hosts::Network;
 use super::schedule_feed::ScheduleWatch;
-use super::settlement::PollFacts;
 use super::{Effect, Judged, Level, Mode, Watch};
 use crate::model::{Time, share};
 use crate::schedule::Schedule;
