@@ -45,7 +45,8 @@ pub async fn run(options: Options) -> Result<()> {
     std::fs::write(&file, &story.yaml)?;
     let (mut config, dashboard) = (Config::load(&file)?, format!("http://{}", listener.local_addr()?));
     // Set after loading, so that the mail has links while the dashboard needs no password.
-    (config.web.public_url, config.data_dir) = (Some(dashboard.clone()), folder.clone());
+    config.web.public_url = Some(dashboard.clone());
+    config.data_dir = folder.clone();
 
     let started = Instant::now();
     let clock = move || style::dim(format!("{:4.1} s", started.elapsed().as_secs_f64()));

@@ -80,7 +80,8 @@ impl Fetcher {
         };
         let mut body = Vec::new();
         let (answer, took, queued) = self.get(&request, session.was_slow, &mut Sink::Memory(&mut body)).await;
-        (session.was_slow, session.queued) = (took >= throttle::PATIENCE, queued);
+        session.was_slow = took >= throttle::PATIENCE;
+        session.queued = queued;
         let server_time = answer.as_ref().ok().and_then(|answer| answer.server_time);
         let answer = answer.and_then(|answer| {
             match feed.source.has_key() && failure::is_sign_in_page(&body, answer.moved_to.as_ref()) {

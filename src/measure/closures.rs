@@ -122,9 +122,9 @@ fn select(
     let trip = selector.trip.as_deref();
     let agency_id = filled(&selector.agency_id);
     // The only agency of a dataset need not have an id.
-    let agency = match agency_id.filter(|_| !schedule.agency_ids.is_empty()) {
-        Some(id) => Some(schedule.agency_ids.get(id)?),
-        None => None,
+    let agency = match agency_id {
+        Some(id) if !schedule.agency_ids.is_empty() => Some(schedule.agency_ids.get(id)?),
+        _ => None,
     };
     let route_id = filled(&selector.route_id).or(trip.and_then(|trip| filled(&trip.route_id)));
     let target = match (trip.and_then(|trip| trip.named_trip()), route_id) {

@@ -38,7 +38,8 @@ impl Coverage {
             if run.frequencies().is_empty() {
                 single.insert(run.key);
             } else {
-                let instance = (run.key.start, mention.vehicle_id().filter(|_| run.key.start.is_none()));
+                let vehicle = if run.key.start.is_none() { mention.vehicle_id() } else { None };
+                let instance = (run.key.start, vehicle);
                 live.entry(RunKey { start: None, ..run.key }).or_default().insert(instance);
             }
         }

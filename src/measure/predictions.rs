@@ -41,7 +41,7 @@ pub(super) fn read(
 ) -> Prediction {
     let follows_schedule =
         !mention.relationship.defines_stops() && mention.descriptor.modified_trip.is_none();
-    let timetable = run.timetable().filter(|_| follows_schedule);
+    let timetable = if follows_schedule { run.timetable() } else { None };
     let trip = Trip { run, timetable, defines_stop };
     let (mut latest, mut latest_time) = (None::<Forecast>, 0);
     let (mut loss, mut skips_to_the_end) = (Loss::NoData, false);

@@ -254,7 +254,9 @@ impl SnapshotReader<'_> {
             let still_since = track.still_since.max(Time::from_unix(start));
             if state.is_served() && now.since(still_since) >= self.stale_after {
                 state = RunReading::Lost(Loss::Frozen, Some(track.still_since));
-            } else if let Some(last_move) = track.recent_move(now).filter(|_| state.is_served()) {
+            } else if state.is_served()
+                && let Some(last_move) = track.recent_move(now)
+            {
                 reading.moves.insert(run.key, last_move);
             }
         }
@@ -293,7 +295,7 @@ impl SnapshotReader<'_> {
     /// Vehicles can really be an hour late, but not several to the minute with hardly any in between,
     /// nor while the positions show none of them overdue.
     fn find_whole_hours_late(&self, entries: &mut [Entry]) {
-        let deviation = |entry: &Entry| entry.deviation.filter(|_| entry.reading.is_served());
+        let deviation = |entry: &Entry| if entry.reading.is_served() { entry.deviation } else { None };
         let is_out = |entry: &Entry| deviation(entry).and_then(whole_hours).is_some();
         let predicted = entries.iter().filter_map(deviation).count();
         let out = entries.iter().filter(|entry| is_out(entry)).count();

@@ -158,7 +158,10 @@ pub fn plan(config: &Config, ledger: &Ledger, now: Time) -> Plan {
     let theirs = ranked.iter().copied().filter(|incident| incident.blame == Blame::Agency);
     let mut by_agency = theirs.into_group_map_by(|incident| incident.agency.as_str());
 
-    for agency in config.agencies.iter().filter(|_| !ranked.is_empty() || !changes.is_empty()) {
+    for agency in &config.agencies {
+        if by_agency.is_empty() && changes.is_empty() {
+            break;
+        }
         let incidents = by_agency.remove(agency.id.as_str()).unwrap_or_default();
         let is_theirs =
             |it: &&Notice| matches!(&it.topic, Topic::ScheduleChange { agency: id, .. } if *id == agency.id);
@@ -310,11 +313,10 @@ impl Planner<'_> {
 
     /// When the reader's daily limit next leaves room.
     fn room_at(&self, addressee: &Addressee, limit: u32) -> Time {
-        let sent = self
-            .ledger
-            .sent
-            .get(&addressee.recipient.key())
-            .filter(|_| addressee.recipient.channel != Channel::Webhook);
+        if addressee.recipient.channel == Channel::Webhook {
+            return Time::default();
+        }
+        let sent = self.ledger.sent.get(&addressee.recipient.key());
         sent.and_then(|times| times.iter().rev().nth(limit as usize - 1))
             .map_or(Time::default(), |at| *at + DAY)
     }
@@ -329,9 +331,10 @@ impl Planner<'_> {
             let news = self.news(addressee, incident, told);
             if let Some((news, ready)) = news {
                 // Reminders of many incidents must not add up to a stream.
-                let alone = last_sent
-                    .filter(|_| news == News::Reminder)
-                    .map_or(ready, |last| ready.max(last + mail.first_reminder));
+                let alone = match last_sent {
+                    Some(last) if news == News::Reminder => ready.max(last + mail.first_reminder),
+                    _ => ready,
+                };
                 due = Some(due.map_or(alone, |due| due.min(alone)));
             }
             let may_join = |(news, ready): &(News, Time)| match news {

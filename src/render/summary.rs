@@ -92,12 +92,14 @@ impl<'a, 'b> Summariser<'a, 'b> {
     fn section(&mut self, entry: &Entry<'a>, report: &Report) -> Section {
         let (locale, first) = (self.locale, entry.incidents[0]);
         let riders = total(&entry.incidents, Incident::riders_affected);
-        let mut line = json!({ "riders": locale.number(riders), "partner": entry.incidents.iter().any(|it| it.impact.partner), "ours": first.blame == Blame::Operator });
-        (line["since"], line["lasted"], line["open"]) = (
-            first.episode.began.to_string().into(),
-            locale.span(first.lasted(report.at)).into(),
-            first.is_open().into(),
-        );
+        let line = json!({
+            "riders": locale.number(riders),
+            "partner": entry.incidents.iter().any(|it| it.impact.partner),
+            "ours": first.blame == Blame::Operator,
+            "since": first.episode.began.to_string(),
+            "lasted": locale.span(first.lasted(report.at)),
+            "open": first.is_open(),
+        });
         let mut section = Section { paragraphs: vec![locale.with("ops.line", &line)], ..Section::default() };
         let tag =
             entry.news.map(|news| format!("[{}] ", locale.say(&format!("badge.{news}")))).unwrap_or_default();

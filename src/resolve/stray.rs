@@ -28,7 +28,8 @@ const LEEWAY: i64 = 30 * 60;
 impl Mention<'_> {
     /// Its first and last predicted times, where it states any.
     fn predicted_span(&self) -> Option<(i64, i64)> {
-        let updates = self.entity.stop_updates().flatten().filter(|_| self.update.is_some());
+        self.update?;
+        let updates = self.entity.stop_updates().flatten();
         let mut times = updates.filter_map(|update| update.events().find_map(|event| event.posix_time()));
         let first = times.next()?;
         Some((first, times.last().unwrap_or(first)))

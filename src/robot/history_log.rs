@@ -70,7 +70,9 @@ impl Holding {
     fn of(judged: &mut Judged) -> Self {
         let judgement = &judged.judgement;
         let mut figures = Totals::default();
-        if let Some(took) = judged.took.filter(|_| judgement.has_snapshot) {
+        if let Some(took) = judged.took
+            && judgement.has_snapshot
+        {
             figures.answered_ms = 1;
             figures.response_weighted = millis(took);
         }
@@ -122,7 +124,9 @@ impl HistoryLog {
             self.zone = zone.clone();
         }
         let mut added = Totals::default();
-        if let Some(held) = self.latest.take().filter(|_| from < now) {
+        if let Some(held) = self.latest.take()
+            && from < now
+        {
             added += Totals::time_in(held.state, millis(judged.lasted));
             self.hold(&held, from, now, secrets);
         }

@@ -64,7 +64,8 @@ pub(super) async fn beat_heart(term: Arc<Term>) {
     term.has_started.cancelled().await;
     loop {
         let config = &term.robot.setup().config;
-        if let Some(url) = config.ops.heartbeat.as_ref().filter(|_| term.robot.health().problem().is_none())
+        if let Some(url) = &config.ops.heartbeat
+            && term.robot.health().problem().is_none()
             && let Err(error) = crate::deliver::ping(config, url.expose()).await
         {
             tracing::warn!("the heartbeat failed: {}", config.secrets.redact(&format!("{error:#}")));

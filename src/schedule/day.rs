@@ -166,7 +166,10 @@ impl Schedule {
     /// The dates that it speaks for. Where feed_info.txt reaches beyond the calendar, the specification
     /// takes that to say that there is no service on the days between.
     pub fn dates(&self) -> Option<(Date, Date)> {
-        let (first, last) = self.calendar.span().filter(|_| self.has_calendar())?;
+        if !self.has_calendar() {
+            return None;
+        }
+        let (first, last) = self.calendar.span()?;
         Some((first.min(self.declared_start.unwrap_or(first)), last.max(self.declared_end.unwrap_or(last))))
     }
 

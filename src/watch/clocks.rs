@@ -48,12 +48,10 @@ impl Series {
 impl HostClock {
     pub fn read(&mut self, feed: &Feed, poll: &Poll) {
         let ours = poll.at.unix();
-        let stamp = poll
-            .outcome
-            .as_ref()
-            .ok()
-            .filter(|_| feed.kind.carries_trips())
-            .and_then(|body| header_time(body));
+        let stamp = match &poll.outcome {
+            Ok(body) if feed.kind.carries_trips() => header_time(body),
+            _ => None,
+        };
         let stated = poll.server_time.and_then(|date| self.by_date.offset(date.unix(), ours, true));
         let implied = stamp.and_then(|stamp| self.by_feed.offset(stamp, ours, false));
         self.offset = match (stamp.map(|stamp| stamp - ours), stated) {

@@ -66,7 +66,7 @@ impl Watch {
                 watch.versions.is_unsaved = true;
             }
             // Of several schedules, one speaks only for its own routes.
-            let one_of_several = watch.versions.in_force().filter(|_| in_force.len() > 1);
+            let one_of_several = if in_force.len() > 1 { watch.versions.in_force() } else { None };
             if let Some((schedule, finding)) =
                 one_of_several.zip(judgement.findings.first_mut().filter(|it| it.is_critical()))
             {

@@ -139,7 +139,7 @@ impl FeedIncidents {
         if fault.blame() == Blame::Operator {
             // The polls just before were ours too, unless they were those of an outage that is known to be theirs.
             let reaches_back = is_acquitted || matches!(self.copy_check, CopyCheck::Asked(_));
-            let streak = self.count.any.filter(|_| reaches_back && self.theirs.open().is_none());
+            let streak = if reaches_back && self.theirs.open().is_none() { self.count.any } else { None };
             fault.began = streak.map_or(facts.now, |streak| streak.first_poll);
         }
         if is_acquitted {

@@ -168,11 +168,8 @@ impl Suspicions {
         let is_empty = balance.serves_nothing && lost >= usual / 2.0;
         if usual == 0.0 {
             // Every run has only just begun or is about to end.
-            return self
-                .slump
-                .and_then(|slump| slump.confirmed)
-                .filter(|_| is_empty)
-                .map(|_| Extent::Everything);
+            let is_confirmed = self.slump.is_some_and(|slump| slump.confirmed.is_some());
+            return (is_confirmed && is_empty).then_some(Extent::Everything);
         }
         let is_deep =
             is_empty || (lost >= balance.minimum - 0.5 && lost >= usual * balance.collapse / 2.0 - 1e-9);

@@ -38,7 +38,7 @@ pub struct Version {
 
 impl Version {
     fn of(schedule: &Schedule, validators: Validators, now: Time) -> Self {
-        let span = schedule.calendar.span().filter(|_| schedule.has_calendar());
+        let span = if schedule.has_calendar() { schedule.calendar.span() } else { None };
         let serves_from = span.and(schedule.calendar.takes_effect(schedule.today(now)));
         Self {
             hash: schedule.hash.clone(),
@@ -247,7 +247,7 @@ impl ScheduleVersions {
         for version in &mut self.versions {
             let in_force = version.hash == schedule.hash;
             if version.in_force || in_force {
-                version.grace_until = binding_from.filter(|_| !in_force);
+                version.grace_until = if in_force { None } else { binding_from };
             }
             version.in_force = in_force;
         }
@@ -266,7 +266,7 @@ impl ScheduleVersions {
     pub fn other_versions(&self, now: Time) -> impl Iterator<Item = OtherVersion<'_>> {
         self.versions.iter().filter_map(move |version| {
             let ids = self.ids.get(&version.hash)?;
-            let starts = version.takes_effect.filter(|_| version.is_upcoming(now));
+            let starts = if version.is_upcoming(now) { version.takes_effect } else { None };
             Some(OtherVersion {
                 ids,
                 starts,

@@ -94,7 +94,8 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
     if let Some(old) = &options.base {
         let (changed, counterparts) =
             base::differences(&agencies, &config, file, old, options.allow_private)?;
-        (agencies, comparison) = (changed, Some(counterparts));
+        agencies = changed;
+        comparison = Some(counterparts);
     }
     if options.reachable_only {
         agencies.iter_mut().chain(comparison.iter_mut().flatten()).for_each(keep_to_reachability);

@@ -57,7 +57,8 @@ impl Results {
             let earlier = counterpart.map_or(&[][..], |old| &old.judgement.findings);
             let mut failing = row.judgement.findings.iter().filter(|finding| finding.severity >= fail_on);
             if failing.all(|new| earlier.iter().any(|old| is_no_worse(new, old))) {
-                (feed.status, feed.excused) = (Status::Pass, true);
+                feed.status = Status::Pass;
+                feed.excused = true;
             }
         }
     }
