@@ -116,7 +116,7 @@ impl Weighing<'_> {
         let not_judged_because = self.reason_not_to_judge(service, has_baseline);
         let balance = self.balance(&counted, service, has_baseline);
         let mut excess = None;
-        if not_judged_because.is_none() && self.reading.has_failed() && service.is_thin {
+        if not_judged_because.is_none() && service.is_thin && balance.loss == Loss::StaleFeed {
             suspicions.weigh_slump(&balance);
         } else if not_judged_because.is_some() || self.reading.has_failed() {
             suspicions.rest(self.now);

@@ -165,6 +165,9 @@ impl Suspicions {
 
     pub(super) fn weigh_slump(&mut self, balance: &Balance) -> Option<Extent> {
         let (lost, usual, now) = (balance.lost(), balance.usual(), balance.now);
+        // That the feed was stale says nothing of the runs that it serves once it is fresh.
+        self.slump
+            .take_if(|slump| slump.confirmed == Some(Loss::StaleFeed) && balance.loss != Loss::StaleFeed);
         let is_empty = balance.serves_nothing && lost >= usual / 2.0;
         if usual == 0.0 {
             // Every run has only just begun or is about to end.
