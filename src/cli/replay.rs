@@ -150,6 +150,10 @@ fn as_text(replay: &Replay, config: &Config) -> String {
 fn incident_lines(incident: &Incident, replay: &Replay) -> Vec<String> {
     let down = span(incident.lasted(incident.episode.last_judged_at));
     let ending = if incident.is_open() { "still open at the end" } else { "closed" };
+    let riders = match incident.impact.users {
+        0 => String::new(),
+        _ => format!("{} riders; ", thousands(incident.riders_affected())),
+    };
     let mut lines = vec![
         format!(
             "\n{} {}: {}",
@@ -157,11 +161,7 @@ fn incident_lines(incident: &Incident, replay: &Replay) -> Vec<String> {
             incident.kind,
             style::bad(incident.faults.iter().join(", then "))
         ),
-        format!(
-            "  blame: {}; {} riders; seen down for {down}; {ending}",
-            incident.blame,
-            thousands(incident.riders_affected())
-        ),
+        format!("  blame: {}; {riders}seen down for {down}; {ending}", incident.blame),
     ];
     let reports = replay.reporter.reports.iter().filter(|report| report.incidents.contains(&incident.id));
     let sent = reports.map(|it| (it.at, format!("Report to {} ({}): {}", it.to, it.address, it.kind)));

@@ -94,3 +94,24 @@ fn a_recording_shows_what_another_configuration_would_have_sent() {
     );
     assert_eq!(server.requests("/").len(), requests);
 }
+
+#[test]
+fn the_text_tells_the_story_and_says_when_polls_are_too_far_apart() {
+    let replay = |minutes_apart: i64| {
+        let (city, scratch) = (day_city(2), Scratch::new());
+        scratch.write("gtfs.zip", city.schedule());
+        for nth in 0..24 {
+            let now = Time::from_unix(NOW + nth * minutes_apart * MINUTE);
+            let snapshot = city.snapshot(TripUpdates, now);
+            let body = match nth {
+                3..8 => "<html>".into(),
+                8..14 => snapshot.renamed("x:", 1.0).bytes(),
+                _ => snapshot.bytes(),
+            };
+            scratch.write(&format!("polls/{}.pb", now.unix()), body);
+        }
+        scratch.run("replay --schedule gtfs.zip --trip-updates polls").exits(0).stdout
+    };
+    insta::assert_snapshot!(replay(1));
+    assert_has(replay(20), "cannot close an incident");
+}
