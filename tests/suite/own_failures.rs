@@ -75,3 +75,40 @@ fn a_template_override_that_breaks_gives_way_to_the_built_in_one() {
     assert_has(stage.await_mail(AGENCY_ADDRESS, "").html, "x:C_");
     stage.await_mail(OPS_ADDRESS, "template");
 }
+
+#[tokio::test]
+async fn rows_that_cannot_be_read_are_set_aside_and_stop_neither_polls_nor_mail() {
+    let stage = Stage::usual();
+    stage.start().stop(Signal::SIGTERM);
+    let url = format!("sqlite://{}", stage.scratch.path("data/feedwatch.db").display());
+    let mut database = sqlx::SqliteConnection::connect(&url).await.unwrap();
+    let damage = "UPDATE states SET body = '{\"v\": 99}'; UPDATE statuses SET body = 'not JSON'; \
+        INSERT INTO reports VALUES ('r', 0, 'File//ops@app.example', 'ops@app.example', '', 0, 9999999, 'opened', \
+        'subject', 'queued', 0, 0, '', '[]')";
+    database.execute(damage).await.unwrap();
+    let _robot = stage.start();
+    stage.rename("x:");
+    stage.await_mail(AGENCY_ADDRESS, "");
+    eventually("ops to hear of both", || {
+        let told: String = stage.mail_to(OPS_ADDRESS).into_iter().map(|mail| mail.text).collect();
+        (told.contains("states.body") && told.contains("reports.body")).then_some(())
+    });
+    let kept = sqlx::query_scalar::<_, String>("SELECT content FROM set_aside WHERE place = 'reports.body'");
+    assert_eq!(kept.fetch_all(&mut database).await.unwrap(), ["[]"]);
+}
+
+#[test]
+fn a_feed_that_hangs_up_is_the_agencys_fault_only_while_the_connectivity_check_answers() {
+    let told_when = |witness_is_up: bool| {
+        let witness = Server::start();
+        let url = witness.serve("/up", Reply::ok("fine"));
+        let stage = Stage::new(&format!("{OPS}\nconnectivity_check: {url}"), SUBSCRIBER);
+        let robot = stage.start();
+        if !witness_is_up {
+            witness.raw("/up", |_, _| {});
+        }
+        stage.server.raw("/tu", |_, _| {});
+        robot.await_incident()["blame"].clone()
+    };
+    assert_eq!([true, false].map(told_when), ["agency", "operator"]);
+}

@@ -1,5 +1,7 @@
 //! What a released version stored opens whole. tests/fixtures/format-1/README.md says what is in it.
 
+use feedwatch::config::Config;
+use feedwatch::store::{COARSE, Store};
 use sqlx::Connection;
 
 use crate::support::services::Postgres;
@@ -72,10 +74,46 @@ fn assert_opens_whole(robot: &Robot, links: &[String]) {
     }
 }
 
+/// Asks the store, since a page shows only the last 90 days.
+async fn assert_history_is_kept(scratch: &Scratch) {
+    let variables = |_: &str| Some("open-sesame".to_owned());
+    let config = Config::parse(&scratch.read("feeds.yaml"), &scratch.path("feeds.yaml"), &variables).unwrap();
+    let store = Store::open(&config).await.unwrap();
+    let moor = config.feeds().find(|(agency, feed)| agency.id.as_str() == "moor" && feed.kind == TripUpdates);
+    let hour = (Time::from_unix(1_798_902_000), Time::from_unix(1_798_902_000 + HOUR));
+    let totals = store.history(&moor.unwrap().1.id, COARSE, hour, HOUR).await.unwrap()[0].totals;
+    assert_eq!((totals.polls, totals.up_ms, totals.down_ms), (33, 41_977, 11_013));
+    assert!((totals.match_rate().unwrap() - 132.0 / 198.0).abs() < 0.001);
+    store.close().await;
+}
+
+#[tokio::test]
+async fn only_run_upgrades_a_database() {
+    let scratch = old_installation("");
+    for command in ["status", "silence"] {
+        assert_has(scratch.run(command).exits(2).stderr, "`feedwatch run`, which upgrades it");
+    }
+    let tables = "SELECT COUNT(*) FROM sqlite_master WHERE name = 'episodes'";
+    assert_eq!(sqlx::query_scalar::<_, i64>(tables).fetch_one(&mut sqlite(&scratch).await).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_damaged_row_is_set_aside_and_the_rest_is_upgraded() {
+    let scratch = old_installation("");
+    let damage = sqlx::query("UPDATE incidents SET body = '{\"id\": 7' WHERE id = $1").bind(CLOSED_INCIDENT);
+    damage.execute(&mut sqlite(&scratch).await).await.unwrap();
+    let robot = Robot::start(&scratch);
+    assert_eq!(robot.get(&format!("/api/v1/incidents/{OPEN_INCIDENT}")).json()["rule"], "unknown-trip");
+    let kept = sqlx::query_scalar::<_, String>("SELECT content FROM set_aside");
+    assert_eq!(kept.fetch_all(&mut sqlite(&scratch).await).await.unwrap(), ["{\"id\": 7"]);
+    assert_has(robot.get("/").text, "cannot be read");
+}
+
 #[tokio::test]
 async fn a_sqlite_database_opens_whole() {
     let scratch = old_installation("");
     let links = mailed_links(&scratch).await;
+    assert_history_is_kept(&scratch).await;
     assert_opens_whole(&Robot::start(&scratch), &links);
     assert_has(scratch.run("silence").exits(0).stdout, "quay alerts is silenced until 2099-01-01T00:00:00Z");
 }
@@ -116,6 +154,7 @@ async fn a_postgresql_database_opens_whole() {
     let postgres = Postgres::start();
     let scratch = old_installation(&format!("database: {}\n", postgres.url()));
     copy_to_postgres(&scratch, &postgres.url()).await;
+    assert_history_is_kept(&scratch).await;
     assert_opens_whole(&Robot::start(&scratch), &mailed_links(&scratch).await);
     assert_has(scratch.run("silence").exits(0).stdout, "quay alerts is silenced until 2099-01-01T00:00:00Z");
 }
