@@ -122,6 +122,35 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
+    fn runs_that_go_untracked_at_random_never_open_an_incident(routes in 1..6u32, share in 0.0..0.3, salt in "[a-z]{6}") {
+        let city = City { stops_per_route: 16, ..day_city(routes) };
+        let mut rig = Rig::city(&city, NOW - 2 * HOUR);
+        rig.run(6 * HOUR, |now| {
+            let mut snapshot = city.snapshot(TripUpdates, now);
+            snapshot.entity.retain(|it| !mishap::is_among(it, share, &salt));
+            Ok(snapshot.bytes())
+        });
+        prop_assert_eq!(rig.reports("agency"), [""; 0], "{:?}", rig.incidents());
+    }
+
+    #[test]
+    fn an_incident_is_down_for_the_time_that_its_feed_failed(spells in prop::collection::vec((2..30i64, 1..40i64), 1..5)) {
+        let city = City { departures: 48, ..day_city(2) };
+        let mut rig = Rig::city(&city, NOW);
+        let mut failed = 0;
+        for (bad, good) in spells {
+            rig.run_healthy(&city, good * MINUTE);
+            let began = rig.now;
+            rig.run(bad * MINUTE, |_| down());
+            failed += rig.now - began;
+        }
+        rig.run_healthy(&city, MINUTE);
+        let seen: Duration = rig.incidents().iter().map(|it| it.lasted(Time::from_unix(rig.now))).sum();
+        prop_assert_eq!(seen.as_secs() as i64, failed);
+    }
+
+
+    #[test]
     fn whatever_a_feed_does_its_reports_tell_a_coherent_story(spells in prop::collection::vec((0..5, 1..25i64), 1..10)) {
         let city = City { departures: 48, ..day_city(2) };
         let mut rig = Rig::city(&city, NOW);

@@ -2,7 +2,7 @@
 
 use feedwatch::config::Config;
 use feedwatch::measure::Totals;
-use feedwatch::model::{FeedId, Incident};
+use feedwatch::model::{FeedId, Incident, RuleId};
 use feedwatch::notify::Consent;
 use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
 use feedwatch::store::{Attachment, Bucket, COARSE, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx};
@@ -140,6 +140,40 @@ async fn digests_keep_local_time_across_a_clock_change_and_catch_up_once(desk: D
     assert_has(weekly.subject, "75");
 }
 
+async fn figures_are_weighted_by_time_and_kept_by_route_and_by_rule(desk: Desk) {
+    let city = day_city(2);
+    let mut rig = Rig::city(&city, NOW);
+    rig.run_healthy(&city, 3 * HOUR);
+    rig.run_renamed(&city, 1.0, 24 * MINUTE);
+    rig.run_healthy(&city, 36 * MINUTE);
+    desk.write(async |tx| rig.take_backlog().write(tx, at(rig.now)).await).await;
+    let totals = desk.store.totals(desk.feed(), (at(NOW), at(NOW + DAY))).await.unwrap();
+    let today = at(NOW).date_in(&city.zone);
+    let day = desk.store.days(desk.feed(), today, today).await.unwrap();
+    let route = day.routes["C2"];
+    let of_route = route.served_ms as f64 / route.expected_ms as f64;
+    for ratio in [totals.match_rate().unwrap(), totals.uptime().unwrap()] {
+        assert!((ratio - 0.9).abs() < 0.015, "{ratio}, though the fault took a tenth of the time");
+    }
+    assert!((of_route - totals.delivered().unwrap()).abs() < 0.02 && of_route < 0.9, "{of_route}");
+    assert_eq!(day.rules[&RuleId::of("unknown-trip")].critical_ms / 60_000, 24);
+}
+
+async fn a_day_in_a_half_hour_zone_ends_at_its_own_midnight(desk: Desk) {
+    let zone = TimeZone::get("Asia/Kolkata").unwrap();
+    let midnight = "2027-01-06T18:30:00Z".parse::<jiff::Timestamp>().unwrap().as_second();
+    desk.write(async |tx| {
+        for (start, polls) in [(midnight - FINE, 1), (midnight, 10)] {
+            let bucket = Bucket { start: at(start), totals: Totals { polls, ..Totals::default() } };
+            tx.add_history(FeedNumber::of(desk.feed()), &bucket, &zone).await?;
+        }
+        Ok(())
+    })
+    .await;
+    let days = desk.store.history(desk.feed(), COARSE, (at(midnight - DAY), at(midnight + DAY)), DAY).await;
+    assert_eq!(days.unwrap().iter().map(|day| day.totals.polls).collect::<Vec<_>>(), [1, 10]);
+}
+
 macro_rules! on_both_databases {
     ($($name:ident),*) => {$(
         mod $name {
@@ -162,5 +196,7 @@ on_both_databases!(
     a_robot_that_lost_the_lease_can_neither_write_nor_send,
     an_incident_comes_back_whole_and_is_reported_once,
     history_adds_up_in_buckets_and_old_data_is_pruned,
-    digests_keep_local_time_across_a_clock_change_and_catch_up_once
+    digests_keep_local_time_across_a_clock_change_and_catch_up_once,
+    figures_are_weighted_by_time_and_kept_by_route_and_by_rule,
+    a_day_in_a_half_hour_zone_ends_at_its_own_midnight
 );

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use feedwatch::config::Config;
 use feedwatch::model::{Failure, FeedId, Finding, Incident, Outcome, Poll};
 use feedwatch::replay::{Schedules, VirtualReporter, download, play};
+use feedwatch::robot::{Backlog, FeedLog};
 use feedwatch::rules::Judgement;
 use feedwatch::schedule::Schedule as Index;
 use feedwatch::watch::{Effect, Event, HostHealth, Level, Mode, SavedState, Watch};
@@ -51,6 +52,8 @@ pub struct Rig {
     latest: HashMap<FeedKind, (Judgement, Outcome)>,
     saved: HashMap<FeedId, SavedState>,
     refreshed_at: i64,
+    logs: Vec<FeedLog>,
+    backlog: Backlog,
 }
 
 pub const FEEDS: &str = "
@@ -84,6 +87,8 @@ impl Rig {
             latest: HashMap::new(),
             saved: HashMap::new(),
             refreshed_at: now,
+            logs: config.agencies[0].feeds.iter().map(|feed| FeedLog::new(feed, None)).collect(),
+            backlog: Backlog::default(),
         }
     }
 
@@ -136,7 +141,18 @@ impl Rig {
                 _ => {}
             }
         }
-        self.reporter.absorb(effects, Time::from_unix(self.now));
+        let (judged, others): (Vec<_>, Vec<_>) =
+            effects.into_iter().partition(|it| matches!(it, Effect::Judged(_)));
+        for effect in judged {
+            self.backlog.absorb(self.watch.agency(), &mut self.logs, effect);
+        }
+        self.reporter.absorb(others, Time::from_unix(self.now));
+    }
+
+    /// The statuses and the history so far, for a store.
+    pub fn take_backlog(&mut self) -> Backlog {
+        self.backlog.drain(&mut self.logs);
+        std::mem::take(&mut self.backlog)
     }
 
     /// Stops in good order, and starts again with `config`.
