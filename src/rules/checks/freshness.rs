@@ -223,7 +223,7 @@ pub static OLD_POSITION: Rule = Rule {
     name: "old-position",
     codes: &["P005"],
     fault: "the position is more than 90 seconds old",
-    about: "A third or more of the vehicles, and at least three, are on a run that is under way and were last measured \
+    about: "A third or more of the vehicles, and at least three or all, are on a run that is under way and were last measured \
             more than 90 seconds before the feed was made. Riders see them where they no longer are.",
     least_share: 1.0 / 3.0,
     fix: "Report more often, or drop vehicles that have gone quiet.",
