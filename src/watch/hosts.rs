@@ -210,8 +210,8 @@ impl Hosts {
         }
         // One that was dead long before cannot be asked.
         let can_answer = |other: &&Host| {
-            !std::ptr::eq(*other, host)
-                && !(other.is_failing() && other.failing_since < feed.since - TOGETHER)
+            let was_long_dead = other.is_failing() && other.failing_since < feed.since - TOGETHER;
+            !std::ptr::eq(*other, host) && !was_long_dead
         };
         let others = self.witnesses(host.is_private).filter(can_answer).count();
         let failing =
