@@ -285,7 +285,14 @@ impl Script {
                 let body = healthy(now).bytes();
                 Ok(body.slice(..body.len() - 3))
             }
+            _ if self.is_partly_repaired(feed, now.unix()) => Ok(healthy(now).renamed("avl:", 0.02).bytes()),
             _ => Ok(healthy(now).bytes()),
         }
+    }
+
+    /// After a mismatch, one id in fifty stays wrong for the next six hours.
+    fn is_partly_repaired(&self, feed: FeedIndex, now: i64) -> bool {
+        let follows = |it: &Injection| (it.during.end..it.during.end + 6 * HOUR).contains(&now);
+        self.injections.iter().any(|it| it.feed == feed && matches!(it.mishap, Renamed(_)) && follows(it))
     }
 }
