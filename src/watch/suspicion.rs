@@ -32,8 +32,8 @@ pub struct Suspicions {
 pub struct Slump {
     pub since: Time,
     pub last_deep_at: Time,
-    /// How many times over the runs under way have been replaced since.
-    pub generations: f64,
+    /// How many runs have been under way since.
+    pub runs_seen: f64,
     /// Once it is clear, the reason that lost the most runs.
     pub confirmed: Option<Loss>,
 }
@@ -118,7 +118,9 @@ impl Balance<'_> {
     }
 
     fn surprise_at_nothing(&self) -> f64 {
-        self.sum(|route| -(route.runs as f64) * (1.0 - route.level).max(1e-4).ln())
+        // That one route has had no losses is luck, if the others have.
+        let least = (1.0 - self.usual() / self.runs()).max(1e-4);
+        self.sum(|route| -(route.runs as f64) * (1.0 - route.level).max(least).ln())
     }
 }
 
@@ -184,23 +186,23 @@ impl Suspicions {
         let slump = self.slump.get_or_insert(Slump {
             since: now,
             last_deep_at: now,
-            generations: 0.0,
+            runs_seen: 0.0,
             confirmed: None,
         });
         if slump.since < now {
-            slump.generations +=
-                balance.sum(|route| route.turnover) * balance.lasted.as_secs_f64() / balance.runs();
+            slump.runs_seen += balance.sum(|route| route.turnover) * balance.lasted.as_secs_f64();
         }
+        slump.runs_seen = slump.runs_seen.max(balance.runs());
+        let turns = slump.runs_seen / balance.runs();
         slump.last_deep_at = now;
         let is_clear = if is_empty && balance.runs() < 2.0 * balance.minimum {
-            let turns = 1.0 + slump.generations;
-            balance.runs() * turns >= balance.minimum && balance.surprise_at_nothing() * turns >= CLEAR
+            slump.runs_seen >= balance.minimum && balance.surprise_at_nothing() * turns >= CLEAR
         } else if is_empty {
-            balance.surprise_at_nothing() * (1.0 + slump.generations) >= CLEAR_FOR_EVERYTHING
+            balance.surprise_at_nothing() * turns >= CLEAR_FOR_EVERYTHING
         } else {
             let is_collapse = lost > usual * balance.collapse;
             (is_collapse || now.since(slump.since) >= SUSTAINED_FOR)
-                && balance.surprise() * (1.0 + (slump.generations / 2.0).min(1.0)) >= CLEAR
+                && balance.surprise() * ((1.0 + turns) / 2.0).min(2.0) >= CLEAR
         };
         // The runs that froze or grew old come to their end, and the next are merely absent: it is the same fault.
         let goes_on = is_empty

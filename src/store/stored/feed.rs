@@ -23,7 +23,7 @@ stored!(Baseline for watch::Baseline {
     losses: BTreeMap<Loss, f64>,
 });
 stored!(UsualErrors for watch::UsualErrors { has_baseline: bool, seen: BTreeMap<RuleId, (Time, Time)> });
-stored!(Slump for watch::Slump { since: Time, last_deep_at: Time, generations: f64, confirmed: Option<Loss> });
+stored!(Slump for watch::Slump { since: Time, last_deep_at: Time, runs_seen: f64, confirmed: Option<Loss> });
 stored!(DarkRoute for watch::DarkRoute {
     since: Time,
     last_run_at: Time,
