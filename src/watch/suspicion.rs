@@ -243,7 +243,9 @@ impl Suspicions {
             }
         }
         let surprise = |route: &DarkRoute| route.surprise(balance.tracked_routes);
-        let is_suspect = |route: &DarkRoute| now.since(route.since) >= SUSTAINED_FOR && surprise(route) > 0.0;
+        let is_suspect = |route: &DarkRoute| {
+            route.last_run_at.since(route.since) >= SUSTAINED_FOR && surprise(route) > 0.0
+        };
         let suspects = || self.dark_routes.values().filter(|route| is_suspect(route));
         let needed = if suspects().any(|route| route.is_confirmed) { CLEAR / 2.0 } else { CLEAR };
         let is_clear = suspects().map(surprise).sum::<f64>() >= needed
@@ -253,10 +255,7 @@ impl Suspicions {
             let joins = needed == CLEAR || route.is_confirmed || surprise(route) >= CLEAR / 4.0;
             route.is_confirmed = is_clear && is_suspect(route) && joins;
         }
-        let running = self
-            .dark_routes
-            .values()
-            .filter(|it| it.is_confirmed && now.since(it.last_run_at) < ADDS_UP_OVER / 2);
+        let running = self.dark_routes.values().filter(|it| it.is_confirmed && it.last_run_at == now);
         running.map(|route| route.since).min()
     }
 }

@@ -290,3 +290,13 @@ fn a_split_feed_answers_for_its_own_runs_unless_the_other_takes_them_over() {
     assert!((10_000..17_000).contains(&incident.riders_affected()), "{}", incident.riders_affected());
     assert_eq!(split(true), []);
 }
+
+#[test]
+fn a_line_whose_vehicles_leave_just_before_it_is_cancelled_is_no_fault() {
+    let without_line = |it: FeedEntity| (route_number(&it) != 2).then_some(it);
+    let town = Town::new().changes(2, |_, it| without_line(it)).changes(80, |kind, it| match kind {
+        TripUpdates if route_number(&it) == 2 => Some(cancelled(it)),
+        _ => without_line(it),
+    });
+    town.is_spared();
+}
