@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::model::geo::{Plane, Point};
 use crate::model::{Loss, Time};
 use crate::realtime::wire::{VehiclePosition, filled};
+use crate::resolve::Run;
 use crate::schedule::{Schedule, TripIx};
 
 /// No detour or depot is this far outside the box round a network.
@@ -25,6 +26,27 @@ pub(super) fn place(position: &VehiclePosition, schedules: &[Arc<Schedule>]) -> 
     let is_near =
         |schedule: &Arc<Schedule>| schedule.area.is_none_or(|area| area.metres_to(point) <= FAR_AWAY_METRES);
     if schedules.iter().any(is_near) { Ok(Some(point)) } else { Err(Loss::FarAway) }
+}
+
+/// A vehicle is not frozen while it waits: at its first stop, for up to an hour, or for a timetabled dwell.
+pub(super) fn may_wait_until(run: &Run, point: Point, now: Time) -> Time {
+    let start = run.span.map_or(0, |(start, _)| start);
+    let Some((timetable, (first, _))) = run.timetable().and_then(|it| Some((it, it.span()?))) else {
+        return Time::from_unix(start);
+    };
+    let first_stop = timetable.calls.first().and_then(|call| run.schedule.stop(call.stop?).position);
+    let is_at_first_stop = first_stop.is_some_and(|stop| stop.metres_to(point) <= 2.0 * MOVED_METRES);
+    let mut until = if is_at_first_stop { start + 3600 } else { start };
+    let moment = |clock: i32| start + i64::from(clock - first);
+    for times in (0..timetable.calls.len()).map(|call| timetable.times(call)) {
+        if let (Some(arrival), Some(departure)) = (times.arrival, times.departure)
+            && departure - arrival >= 120
+            && moment(arrival) <= now.unix()
+        {
+            until = until.max(moment(departure));
+        }
+    }
+    Time::from_unix(until)
 }
 
 /// One vehicle, from poll to poll.

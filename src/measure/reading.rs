@@ -239,7 +239,7 @@ impl SnapshotReader<'_> {
         reading: &mut Reading,
     ) -> Option<Entry<'a>> {
         let now = reading.polled_at;
-        let (start, end) = run.span?;
+        let (_, end) = run.span?;
         let place = positions::place(mention.position?, &self.resolver.schedules);
         let mut state = match (place, self.old_stamp(mention, now)) {
             (_, Some(stamp)) => RunReading::Lost(Loss::OldData, Some(stamp)),
@@ -250,9 +250,11 @@ impl SnapshotReader<'_> {
             let vehicle = fingerprint(mention.vehicle_id().or(mention.trip_id()));
             let track = Track::after(tracks.get(&vehicle), point, now);
             reading.tracks.insert(vehicle, track);
-            // Waiting for its departure is not standing still.
-            let still_since = track.still_since.max(Time::from_unix(start));
-            if state.is_served() && now.since(still_since) >= self.stale_after {
+            let has_stood = |since: Time| now.since(since) >= self.stale_after;
+            if state.is_served()
+                && has_stood(track.still_since)
+                && has_stood(positions::may_wait_until(run, point, now))
+            {
                 state = RunReading::Lost(Loss::Frozen, Some(track.still_since));
             } else if state.is_served()
                 && let Some(last_move) = track.recent_move(now)

@@ -300,3 +300,22 @@ fn a_line_whose_vehicles_leave_just_before_it_is_cancelled_is_no_fault() {
     });
     town.is_spared();
 }
+
+#[test]
+fn vehicles_that_stand_for_a_timetabled_wait_are_not_frozen() {
+    let standing_at_s3 = |gtfs: &Gtfs| {
+        let mut rig = Rig::at(NOW - 2 * MINUTE, gtfs);
+        for _ in 0..13 {
+            let now = rig.now;
+            let at_s3 = |id: &String| vehicle(id).stamped(now).position(|it| it.latitude = Some(45.03));
+            rig = rig.vehicles(town_trips().iter().map(at_s3)).later(MINUTE);
+        }
+        rig.critical().len()
+    };
+    let waiting = |row: &str| match row.split(',').collect::<Vec<_>>()[..] {
+        [trip, arrival, _, "s3", sequence] => format!("{trip},{arrival},08:36:00,s3,{sequence}\n"),
+        _ => format!("{row}\n"),
+    };
+    let with_wait = Gtfs::town().edit("stop_times.txt", |table| table.lines().map(waiting).collect());
+    assert_eq!([standing_at_s3(&with_wait), standing_at_s3(&Gtfs::town())], [0, 1]);
+}
