@@ -40,6 +40,8 @@ pub struct Reading {
     pub names_routes_only: bool,
     /// Vehicles that are still on a run well after its scheduled end.
     pub overdue_vehicles: usize,
+    /// The runs that were believed to be very late, which tells a delay that has grown from one that has jumped.
+    really_late: usize,
     tracks: HashMap<u64, Track>,
     pub(super) predictions: Option<Lasting<u64>>,
 }
@@ -96,7 +98,7 @@ struct Entry<'a> {
 impl Reading {
     /// After a failed poll, what was known of cancellations, closures and moving vehicles still holds.
     pub fn failed(self, now: Time) -> Self {
-        let Self { read_at, cancelled, closures, moves, tracks, predictions, .. } = self;
+        let Self { read_at, cancelled, closures, moves, really_late, tracks, predictions, .. } = self;
         let blanket = Some(Loss::NoFeed);
         Self {
             polled_at: now,
@@ -105,6 +107,7 @@ impl Reading {
             cancelled,
             closures,
             moves,
+            really_late,
             tracks,
             predictions,
             ..Self::default()
@@ -163,7 +166,7 @@ impl SnapshotReader<'_> {
         reading.names_routes_only = nameless * 2 > described;
         if self.kind == FeedKind::TripUpdates {
             reading.predictions = Some(Lasting::after(before.predictions, predictions, now));
-            self.find_whole_hours_late(&mut entries);
+            reading.really_late = self.find_whole_hours_late(&mut entries, before.really_late);
         }
         if !is_stale {
             enter(&entries, &mut reading);
@@ -294,20 +297,30 @@ impl SnapshotReader<'_> {
         }
     }
 
-    /// Vehicles can really be an hour late, but not several to the minute with hardly any in between,
-    /// nor while the positions show none of them overdue.
-    fn find_whole_hours_late(&self, entries: &mut [Entry]) {
+    /// Vehicles can really be an hour late, but not several to the minute, nor all at once, nor while the positions
+    /// show none of them overdue. Returns how many runs are really very late.
+    fn find_whole_hours_late(&self, entries: &mut [Entry], really_late_before: usize) -> usize {
         let deviation = |entry: &Entry| if entry.reading.is_served() { entry.deviation } else { None };
-        let is_out = |entry: &Entry| deviation(entry).and_then(whole_hours).is_some();
+        // Some time zones are off by a half hour as well.
+        let is_an_offset = |seconds: i64| {
+            whole_hours(seconds).is_some()
+                || whole_hours(seconds - 30 * MINUTE).is_some_and(|hours| hours >= 3)
+        };
+        let is_out = |entry: &Entry| deviation(entry).is_some_and(is_an_offset);
         let predicted = entries.iter().filter_map(deviation).count();
         let out = entries.iter().filter(|entry| is_out(entry)).count();
         let very_late = entries.iter().filter_map(deviation).filter(|it| *it > 20 * MINUTE).count();
+        let others = very_late.saturating_sub(out);
         let are_several = out >= 3 || (out == 2 && predicted == 2);
-        if are_several && very_late.saturating_sub(out) * 4 <= out && self.overdue_vehicles * 3 < out {
-            for entry in entries.iter_mut().filter(|entry| is_out(entry)) {
-                entry.reading = RunReading::Lost(Loss::WholeHours, None);
-            }
+        let stand_out = others * 4 <= out || out * 2 > predicted;
+        let have_grown = really_late_before * 4 >= very_late * 3;
+        if !are_several || !stand_out || have_grown || self.overdue_vehicles * 3 >= out {
+            return very_late;
         }
+        for entry in entries.iter_mut().filter(|entry| is_out(entry)) {
+            entry.reading = RunReading::Lost(Loss::WholeHours, None);
+        }
+        others
     }
 }
 

@@ -319,3 +319,23 @@ fn vehicles_that_stand_for_a_timetabled_wait_are_not_frozen() {
     let with_wait = Gtfs::town().edit("stop_times.txt", |table| table.lines().map(waiting).collect());
     assert_eq!([standing_at_s3(&with_wait), standing_at_s3(&Gtfs::town())], [0, 1]);
 }
+
+#[test]
+fn a_delay_that_grows_past_an_hour_is_real_and_one_that_jumps_there_is_not() {
+    let late_by = |town: Town, seconds: &dyn Fn(&FeedEntity) -> i64, minutes| {
+        let mut town = town;
+        town.run(minutes * MINUTE, |town, kind, now| {
+            let entities = town.healthy(kind, now).entity.into_iter();
+            let late = |it: FeedEntity| {
+                let by = seconds(&it);
+                delayed(it, |_| by)
+            };
+            (kind == TripUpdates).then(|| Ok(message(now.unix(), entities.map(late)).bytes()))
+        });
+        town
+    };
+    (1..16).fold(Town::new(), |town, step| late_by(town, &|_| step * 5 * MINUTE, 5)).is_spared();
+    let some_later_still = |it: &FeedEntity| if is_among(it, 0.25, "later") { 75 * MINUTE } else { HOUR };
+    late_by(Town::new(), &some_later_still, 20).is_accused_of("out-by-hours");
+    late_by(Town::new(), &|_| 5 * HOUR + 30 * MINUTE, 20).is_accused_of("out-by-hours");
+}

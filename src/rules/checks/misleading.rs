@@ -7,7 +7,8 @@ pub static OUT_BY_HOURS: Rule = Rule {
     name: "out-by-hours",
     fault: "the predictions are out by whole hours",
     about: "A trip is predicted whole hours early, give or take ordinary lateness. Whole hours late counts only when \
-            three or more runs are, with hardly any in between, and the positions do not show vehicles overdue.",
+            three or more runs suddenly are, they are most of all or of the very late ones, and the positions do not show \
+            vehicles overdue.",
     fix: "Check the time zone and daylight saving of the system that makes the predictions.",
     explains: &[Loss::WholeHours],
     rests_on_schedule: Dependence::Wholly,
