@@ -203,10 +203,10 @@ impl SnapshotReader<'_> {
             is_going: false,
         };
         if matches!(prediction, Prediction::Cancelled) {
-            reading.cancelled.insert(run.key, end);
+            reading.cancelled.insert(timetabled(run), end);
             return None;
         } else if !reading.cancelled.is_empty() {
-            reading.cancelled.remove(&run.key);
+            reading.cancelled.remove(&timetabled(run));
         }
         entry.reading = match (prediction, self.old_stamp(mention, now)) {
             (Prediction::Cancelled | Prediction::Missing(Loss::Absent), _) => return None,
@@ -266,7 +266,7 @@ impl SnapshotReader<'_> {
             }
         }
         if mention.relationship.is_cancelled() {
-            reading.cancelled.insert(run.key, end);
+            reading.cancelled.insert(timetabled(run), end);
         }
         if state.is_served() && (end + 15 * MINUTE..end + 2 * LATEST).contains(&now.unix()) {
             reading.overdue_vehicles += 1;
@@ -322,6 +322,17 @@ impl SnapshotReader<'_> {
         }
         others
     }
+}
+
+/// A run that keeps a headway may start at any time, and stands for the nearest that the timetable implies.
+fn timetabled(run: &Run) -> RunKey {
+    let nearest = |start: i32| {
+        let window = run.frequencies().iter().find(|it| !it.exact && (it.start..it.end).contains(&start))?;
+        let last = (window.end - 1 - window.start) / window.headway;
+        let nth = (start - window.start).saturating_add(window.headway / 2) / window.headway;
+        Some(window.start + nth.min(last) * window.headway)
+    };
+    RunKey { start: run.key.start.map(|start| nearest(start).unwrap_or(start)), ..run.key }
 }
 
 /// Files each entry under its run. Of two for one run, a served one wins.

@@ -339,3 +339,15 @@ fn a_delay_that_grows_past_an_hour_is_real_and_one_that_jumps_there_is_not() {
     late_by(Town::new(), &some_later_still, 20).is_accused_of("out-by-hours");
     late_by(Town::new(), &|_| 5 * HOUR + 30 * MINUTE, 20).is_accused_of("out-by-hours");
 }
+
+#[test]
+fn a_run_that_keeps_a_headway_is_cancelled_whatever_minute_it_would_have_started() {
+    let expected_after_cancelling = |starts: &[&str]| {
+        let cancellations =
+            starts.iter().map(|start| cancelled(update("loose").on("20270106").starting(start)));
+        let rig = Rig::new(&Gtfs::town().with_frequencies())
+            .updates(all_updates().into_iter().chain(cancellations));
+        rig.judgement(TripUpdates).served.as_ref().unwrap().expected
+    };
+    assert_eq!(expected_after_cancelling(&[]) - expected_after_cancelling(&["08:03:00", "08:17:30"]), 2);
+}
