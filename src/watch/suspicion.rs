@@ -176,9 +176,13 @@ impl Suspicions {
             let is_confirmed = self.slump.is_some_and(|slump| slump.confirmed.is_some());
             return (is_confirmed && is_empty).then_some(Extent::Everything);
         }
-        let is_deep =
-            is_empty || (lost >= balance.minimum - 0.5 && lost >= usual * balance.collapse / 2.0 - 1e-9);
-        let is_over = lost < balance.minimum / 2.0 || lost < usual * balance.collapse / 4.0;
+        // A feed that serves nearly every run has no hours of the day at which it serves far fewer.
+        let is_steady = usual >= 0.9 * balance.runs();
+        let is_beyond_doubt =
+            balance.surprise() >= CLEAR || self.slump.is_some_and(|it| it.confirmed.is_some());
+        let deep = usual * balance.collapse * if is_steady && is_beyond_doubt { 0.3 } else { 0.5 };
+        let is_deep = is_empty || (lost >= balance.minimum - 0.5 && lost >= deep - 1e-9);
+        let is_over = lost < balance.minimum / 2.0 || lost < deep / 2.0;
         if !is_deep {
             self.slump.take_if(|slump| is_over || now.since(slump.last_deep_at) >= SLUMP_FADES_AFTER);
             return self.slump.and_then(|slump| slump.confirmed).map(|_| Extent::Widespread);

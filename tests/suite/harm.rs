@@ -351,3 +351,10 @@ fn a_run_that_keeps_a_headway_is_cancelled_whatever_minute_it_would_have_started
     };
     assert_eq!(expected_after_cancelling(&[]) - expected_after_cancelling(&["08:03:00", "08:17:30"]), 2);
 }
+
+#[test]
+fn a_large_feed_that_had_every_run_is_reported_for_losing_a_fifth_but_not_a_twentieth() {
+    let losing = |share| Town::of(day_city(24), 0.0, "").suffers(TripUpdates, Thinned(share), 45);
+    losing(0.2).is_accused_of("low-coverage");
+    losing(0.05).is_spared();
+}
