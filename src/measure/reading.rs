@@ -24,6 +24,8 @@ pub struct Reading {
     /// When the feed was last polled, and when that last gave a snapshot.
     pub polled_at: Time,
     pub(super) read_at: Time,
+    /// When its content was made, by its own word.
+    pub(super) made_at: Time,
     /// What has happened to every run: the poll failed, or the snapshot is stale.
     pub(super) blanket: Option<Loss>,
     pub(super) runs: HashMap<RunKey, RunReading>,
@@ -131,6 +133,7 @@ impl SnapshotReader<'_> {
         let mut reading = Reading {
             polled_at: now,
             read_at: now,
+            made_at: Time::from_unix(now.unix() - observation.age.map_or(0, |age| age.seconds.max(0))),
             blanket: is_stale.then_some(Loss::StaleFeed),
             // Some feeds drop a cancellation before the run would have ended.
             cancelled: before.cancelled.into_iter().filter(|(_, end)| *end >= now.unix()).collect(),

@@ -252,9 +252,9 @@ impl AgencyReadings<'_> {
 }
 
 impl Reading {
-    /// Since when no prediction has moved, and no trip has come or gone.
-    pub fn predictions_unchanged_since(&self) -> Option<Time> {
-        self.predictions.map(|it| it.since)
+    /// Since when no prediction has moved, if the feed has gone on being made for `at_least` that long.
+    pub fn predictions_unchanged_for(&self, at_least: Duration) -> Option<Time> {
+        self.predictions.map(|it| it.since).filter(|since| self.made_at.since(*since) >= at_least)
     }
 }
 

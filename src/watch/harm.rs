@@ -311,11 +311,11 @@ impl Weighing<'_> {
 
     /// Predictions that stand still while new runs begin without any are old, whatever their stamps say.
     fn discount_frozen_predictions(&self, tally: &mut Tally, minimum: usize) -> Option<Time> {
-        let since = self.reading.predictions_unchanged_since()?;
+        let since = self.reading.predictions_unchanged_for(self.feed.settings.stale_after)?;
         let tracked = tally.routes.iter().filter(|route| self.baseline.tracks(&route.route.id));
         let missed: usize = tracked.map(|route| route.missed_starts).sum();
         let serves_any = tally.routes.iter().any(|route| route.served_by_this_feed > 0);
-        if !serves_any || self.now.since(since) < self.feed.settings.stale_after || missed < minimum {
+        if !serves_any || missed < minimum {
             return None;
         }
         for route in &mut tally.routes {
