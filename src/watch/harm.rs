@@ -212,7 +212,9 @@ impl Weighing<'_> {
         let serves_nothing = counted.iter().all(|(route, _)| route.served_by_this_feed == 0);
         let occurs = |loss: &Loss| counted.iter().any(|(route, _)| route.lost[*loss] > 0);
         // A feed that serves nothing is `empty`, whatever is said of `low-coverage`.
-        let is_excused = |loss: &Loss| !(serves_nothing && loss.is_silence()) && self.excuses(*loss);
+        // One that has frozen as a whole is followed under its own rule, muted or not, lest it come back as `empty`.
+        let counts_anyway = |loss: &Loss| loss.is_silence() || matches!(loss, Loss::Frozen | Loss::OldData);
+        let is_excused = |loss: &Loss| !(serves_nothing && counts_anyway(loss)) && self.excuses(*loss);
         let excused: Vec<_> = Loss::ALL.into_iter().filter(occurs).filter(is_excused).collect();
         let route = |&(route, level): &(&'t RouteTally, f64)| {
             let runs = if self.has_entities { route.judged() } else { route.judged().max(route.settled) };

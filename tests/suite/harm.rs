@@ -264,6 +264,9 @@ fn a_muted_or_lowered_rule_opens_nothing_whatever_riders_lose() {
     for settings in ["mute: [out-by-hours]", "severity: { out-by-hours: warning }"] {
         Town::of(day_city(5), 0.0, settings).suffers(TripUpdates, Shifted(HOUR), 30).is_spared();
     }
+    Town::of(day_city(5), 0.0, "mute: [positions-frozen]")
+        .suffers(VehiclePositions, VehiclesStandStill, 70)
+        .is_spared();
 }
 
 #[test]
