@@ -36,6 +36,10 @@ pub(super) fn values(locale: Locale, agency: &str, incident: &Incident, now: Tim
 
 /// The phrase of a family that best fits an incident: by cause, by rule, or for any.
 pub(super) fn about(locale: Locale, family: &str, incident: &Incident, values: &Value) -> String {
+    // The agency's other feeds serve its runs.
+    if family == "riders" && incident.kind.carries_trips() && incident.impact.share == 0.0 {
+        return locale.with("riders.none", values);
+    }
     // Both rules that name causes can fail to find one.
     let is_telling =
         |cause: &Cause| *cause != Cause::Unexplained || incident.finding.rule == named::UNKNOWN_TRIP.id();

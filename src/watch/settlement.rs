@@ -299,7 +299,7 @@ fn gist(incident: &Incident) -> impl PartialEq + use<> {
         proof.has_passed,
         impact.share,
         impact.riders,
-        impact.riders_now > 0.0,
+        (impact.riders_now * 20.0).ceil(),
     )
 }
 
