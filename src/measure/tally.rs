@@ -47,6 +47,8 @@ pub struct RouteTally {
     pub lost: ByLoss<usize>,
     /// The absent runs that have only just begun or are about to end, which proves nothing.
     pub marginal: usize,
+    /// The runs in between, absent or not.
+    pub in_mid_run: usize,
     /// Of those that this feed alone serves: exactly on time with a vehicle, and without one.
     pub on_time: usize,
     pub bare: usize,
@@ -75,6 +77,7 @@ impl RouteTally {
             served_by_this_feed: 0,
             lost: ByLoss::default(),
             marginal: 0,
+            in_mid_run: 0,
             on_time: 0,
             bare: 0,
             missed_starts: 0,
@@ -223,6 +226,7 @@ impl AgencyReadings<'_> {
         route.expected += 1;
         route.settled += usize::from(clock >= i64::from(settled_at));
         if !is_marginal {
+            route.in_mid_run += 1;
             route.turnover += 1.0 / f64::from((ending_at - settled_at).max(60));
         }
         if let Some(RunReading::Served(tracking)) = own {

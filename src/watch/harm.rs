@@ -225,6 +225,7 @@ impl Weighing<'_> {
                 level,
                 runs,
                 expected: route.expected,
+                in_mid_run: route.in_mid_run,
                 lost: lost - lost.clamp(0.0, excused as f64),
                 is_dark: route.served + excused == 0 && self.baseline.routes.contains_key(&route.route.id),
                 turnover: route.turnover,

@@ -60,6 +60,7 @@ pub(super) struct RouteBalance<'a> {
     /// Those that say something about the feed, and all that are under way.
     pub runs: usize,
     pub expected: usize,
+    pub in_mid_run: usize,
     /// Beyond the usual; negative when the route does better.
     pub lost: f64,
     pub is_dark: bool,
@@ -102,6 +103,17 @@ impl Balance<'_> {
     /// The standard deviation of the number of runs served.
     pub fn spread(&self) -> f64 {
         self.sum(|route| route.runs as f64 * route.level * (1.0 - route.level)).sqrt()
+    }
+
+    fn least_loss_to_report(&self) -> f64 {
+        // Only in mid-run does a run's absence count, so only those runs can show its share.
+        let of = match self.loss {
+            Loss::Absent => self.sum(|route| route.level * route.in_mid_run as f64),
+            _ => self.usual(),
+        };
+        // A feed that serves nearly every run has no hours of the day at which it serves far fewer.
+        let is_steady = self.usual() >= 0.9 * self.runs();
+        of * self.collapse * if is_steady { 0.3 } else { 0.5 }
     }
 
     /// That one run is lost. A short history proves little, and no history proves a feed perfect.
@@ -176,11 +188,10 @@ impl Suspicions {
             let is_confirmed = self.slump.is_some_and(|slump| slump.confirmed.is_some());
             return (is_confirmed && is_empty).then_some(Extent::Everything);
         }
-        // A feed that serves nearly every run has no hours of the day at which it serves far fewer.
-        let is_steady = usual >= 0.9 * balance.runs();
         let is_beyond_doubt =
             balance.surprise() >= CLEAR || self.slump.is_some_and(|it| it.confirmed.is_some());
-        let deep = usual * balance.collapse * if is_steady && is_beyond_doubt { 0.3 } else { 0.5 };
+        let deep =
+            if is_beyond_doubt { balance.least_loss_to_report() } else { usual * balance.collapse / 2.0 };
         let is_deep = is_empty || (lost >= balance.minimum - 0.5 && lost >= deep - 1e-9);
         let is_over = lost < balance.minimum / 2.0 || lost < deep / 2.0;
         if !is_deep {
