@@ -361,3 +361,10 @@ fn a_large_feed_that_had_every_run_is_reported_for_losing_a_fifth_but_not_a_twen
     losing(0.2).is_accused_of("low-coverage");
     losing(0.05).is_spared();
 }
+
+#[test]
+fn ordinary_losses_after_a_repair_do_not_keep_the_fault_going() {
+    let town = Town::of(day_city(5), 0.15, "").suffers(VehiclePositions, NullIsland, 10);
+    let town = town.changes(3, |_, it| (!is_among(&it, 0.15, "bad luck")).then_some(it));
+    assert_eq!(town.rig.outcome(VehiclePositions).state, State::Up);
+}
