@@ -156,7 +156,11 @@ async fn figures_are_weighted_by_time_and_kept_by_route_and_by_rule(desk: Desk) 
         assert!((ratio - 0.9).abs() < 0.015, "{ratio}, though the fault took a tenth of the time");
     }
     assert!((of_route - totals.delivered().unwrap()).abs() < 0.02 && of_route < 0.9, "{of_route}");
-    assert_eq!(day.rules[&RuleId::of("unknown-trip")].critical_ms / 60_000, 24);
+    assert_eq!(
+        day.rules[&RuleId::of("unknown-trip")].critical_ms / 60_000,
+        22,
+        "less the 90 s before it was confirmed"
+    );
 }
 
 async fn a_day_in_a_half_hour_zone_ends_at_its_own_midnight(desk: Desk) {
