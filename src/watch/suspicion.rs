@@ -183,11 +183,9 @@ impl Suspicions {
         self.slump
             .take_if(|slump| slump.confirmed == Some(Loss::StaleFeed) && balance.loss != Loss::StaleFeed);
         let is_empty = balance.serves_nothing && lost >= usual / 2.0;
-        if !is_empty && usual > 0.0 {
-            // What is left after a repair may be no more than the usual bad luck.
-            let ordinary = |loss: Loss| if loss == balance.loss { CLEAR / 4.0 } else { CLEAR / 2.0 };
-            self.slump
-                .take_if(|slump| slump.confirmed.is_some_and(|loss| balance.surprise() < ordinary(loss)));
+        if !is_empty && usual > 0.0 && balance.loss.is_silence() && balance.surprise() < CLEAR / 2.0 {
+            // Once wrong data is repaired, the runs that are merely absent may be no more than the usual bad luck.
+            self.slump.take_if(|slump| slump.confirmed.is_some_and(|loss| !loss.is_silence()));
         }
         if usual == 0.0 {
             // Every run has only just begun or is about to end.
