@@ -2,6 +2,8 @@
 
 const MIB: u64 = 1 << 20;
 
+/// Responses, bodies kept for a 304 and schedule loads, all together.
+pub const MEMORY_BYTES: u64 = 512 * MIB;
 /// A realtime response, after decompression.
 pub const RESPONSE_BYTES: u64 = 128 * MIB;
 pub const ZIP_BYTES: u64 = 2048 * MIB;

@@ -8,6 +8,7 @@ mod ids;
 mod incident;
 pub mod limits;
 mod loss;
+pub mod memory;
 mod notice;
 mod outcome;
 mod poll;
