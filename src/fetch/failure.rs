@@ -63,55 +63,61 @@ pub(super) fn is_sign_in_page(body: &[u8], moved_to: Option<&Url>) -> bool {
         })
 }
 
+pub fn disk_failure(error: std::io::Error) -> Failure {
+    FailureKind::Local.because(format!("cannot store the download on disk: {error}"))
+}
+
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(Some(error as &dyn Error), |error| (*error).source())
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// Whether HTTP/2 itself went wrong, as with HTTP_1_1_REQUIRED, and not the connection under it.
+pub(super) fn is_about_http2(error: &reqwest::Error) -> bool {
+    causes(error).filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| !error.is_io())
+}
+
+/// These two errors are private to their libraries.
+pub(super) fn is_refused_tunnel(error: &reqwest::Error) -> bool {
+    root_cause(error).ends_with("tunnel error: unsuccessful")
+}
+
+pub(super) fn lacks_close_notify(error: &reqwest::Error) -> bool {
+    root_cause(error).contains("close_notify")
+}
+
 pub(super) fn of_error(error: reqwest::Error) -> Failure {
     let error = error.without_url();
-    let causes: Vec<&dyn Error> =
-        std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).collect();
-    let root = causes.last().map(ToString::to_string).unwrap_or_default();
+    let root = root_cause(&error);
     let has_run_out = |error: &std::io::Error| {
         error.kind() == std::io::ErrorKind::OutOfMemory
             || (cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24)))
     };
-    if causes.iter().filter_map(|cause| cause.downcast_ref()).any(has_run_out) || error.is_builder() {
+    if causes(&error).filter_map(|cause| cause.downcast_ref()).any(has_run_out) || error.is_builder() {
         return FailureKind::Local.because(format!("we could not make the request: {root}"));
-    }
-    // The error of a refused tunnel is private to the HTTP library.
-    if root.contains("proxy authorization required") {
+    } else if root.contains("proxy authorization required") {
         return FailureKind::Local.because("our proxy asks for a password");
+    } else if error.proxy_url().is_some() {
+        return FailureKind::Local.because(format!("we cannot connect through our proxy: {root}"));
+    } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_parse) {
+        return FailureKind::Local.because(format!(
+            "feedwatch cannot read the server's HTTP, though other clients may; try it with `curl -i` ({root})"
+        ));
     }
-    match causes.iter().find_map(|cause| cause.downcast_ref::<LookupError>()) {
+    match causes(&error).find_map(|cause| cause.downcast_ref::<LookupError>()) {
         Some(LookupError::Private) => {
             FailureKind::Local.because("refused: the name leads to a private address")
         }
         Some(failed) => FailureKind::Dns.because(failed.to_string()),
         None if error.is_decode() || error.is_body() => {
-            FailureKind::Connection.because(format!("the connection broke, or the body is damaged: {root}"))
+            FailureKind::Connection.because(format!("the connection broke: {root}"))
         }
-        None => tls_advice(&root).map_or_else(
-            || FailureKind::Connection.because(format!("the connection failed: {root}")),
-            |advice| FailureKind::Tls.because(format!("TLS failed: {advice} ({root})")),
-        ),
+        None => super::tls::failure(&root)
+            .unwrap_or_else(|| FailureKind::Connection.because(format!("the connection failed: {root}"))),
     }
-}
-
-/// rustls's errors reach us only as text.
-fn tls_advice(error: &str) -> Option<&'static str> {
-    let error = error.to_lowercase();
-    let advice = [
-        ("expired", "the certificate has expired"),
-        (
-            "unknownissuer",
-            "the certificate is self-signed or its chain is incomplete; browsers may hide a missing intermediate certificate",
-        ),
-        ("causedasendentity", "the certificate is self-signed"),
-        ("not valid for", "the certificate is for another name"),
-        ("certificate", "the certificate is refused"),
-        ("corrupt message", "the server does not speak TLS on this port"),
-        ("alert", "the server refuses the handshake"),
-        ("handshake", "the handshake did not complete"),
-        ("peer is incompatible", "the server offers no current TLS version"),
-    ];
-    advice.into_iter().find(|(sign, _)| error.contains(sign)).map(|(_, advice)| advice)
 }
 
 pub(super) fn header<'a>(headers: &'a HeaderMap, name: &reqwest::header::HeaderName) -> Option<&'a str> {

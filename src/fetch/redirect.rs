@@ -1,9 +1,69 @@
 //! Where a redirect may lead, and what it may take along.
 
+use hyper_util::client::proxy::matcher::Intercept;
+use reqwest::Response;
+use reqwest::cookie::{CookieStore, Jar};
+use reqwest::header::{HeaderValue, SET_COOKIE};
 use url::Url;
 
-use crate::model::address::is_private_host;
-use crate::model::{Failure, FailureKind, Redactor};
+use super::client::{Route, Way};
+use super::proxy::{Proxies, leads_inside};
+use crate::model::address::{is_private, is_private_host};
+use crate::model::{Failure, FailureKind, Redactor, Source};
+
+const TO_PRIVATE: &str = "it leads from a public host to a private address";
+
+/// One request's way from hop to hop.
+pub(super) struct Journey<'a> {
+    source: &'a Source,
+    configured: &'a Url,
+    proxies: &'a Proxies,
+    /// Where it has got to.
+    pub url: Url,
+    /// Holds once any hop has been to a public host.
+    public_only: bool,
+    /// Some servers only answer when a cookie comes back. None outlives the journey.
+    cookies: Jar,
+}
+
+impl<'a> Journey<'a> {
+    pub fn new(source: &'a Source, url: &'a Url, proxies: &'a Proxies) -> Self {
+        let public_only = source.public_only;
+        Self { source, configured: url, proxies, url: url.clone(), public_only, cookies: Jar::default() }
+    }
+
+    /// A source that is not trusted with our network goes without, so that we see where its names lead.
+    pub fn proxy(&self) -> Option<Intercept> {
+        if self.source.public_only { None } else { self.proxies.for_url(&self.url) }
+    }
+
+    pub fn route(&self) -> Route {
+        let way = match self.proxy() {
+            Some(_) => Way::ThroughProxy,
+            None if self.public_only => Way::DirectToPublic,
+            None => Way::Direct,
+        };
+        Route { ca_file: self.source.ca_file.clone(), way }
+    }
+
+    pub fn cookies(&self) -> Option<HeaderValue> {
+        self.cookies.cookies(&self.url)
+    }
+
+    pub async fn go_on(&mut self, redirect: &Response, location: &str) -> Result<(), Failure> {
+        self.cookies.set_cookies(&mut redirect.headers().get_all(SET_COOKIE).iter(), &self.url);
+        self.public_only |= match self.proxy() {
+            // The address that answered is the proxy's.
+            Some(_) => !leads_inside(&self.url).await,
+            None => redirect.remote_addr().is_some_and(|address| !is_private(address.ip())),
+        };
+        self.url = follow(self.configured, &self.url, location, self.public_only, &self.source.secrets)?;
+        if self.public_only && self.proxy().is_some() && leads_inside(&self.url).await {
+            return Err(FailureKind::Redirect.because(format!("redirect refused: {TO_PRIVATE}")));
+        }
+        Ok(())
+    }
+}
 
 /// The configured origin, or the same host moved from HTTP to HTTPS.
 pub(super) fn may_see_keys(configured: &Url, url: &Url) -> bool {
@@ -13,8 +73,8 @@ pub(super) fn may_see_keys(configured: &Url, url: &Url) -> bool {
     url.origin() == configured.origin() || is_upgrade
 }
 
-/// The next URL to ask. `public_only` holds once any hop has been to a public host.
-pub(super) fn follow(
+/// The next URL to ask.
+fn follow(
     configured: &Url,
     current: &Url,
     location: &str,
@@ -26,7 +86,7 @@ pub(super) fn follow(
     if !matches!(next.scheme(), "http" | "https") {
         return refuse("its target is a file, or otherwise not HTTP");
     } else if public_only && is_private_host(&next) {
-        return refuse("it leads from a public host to a private address");
+        return refuse(TO_PRIVATE);
     }
     // Setting these fails only on URLs without a host.
     let trusted = may_see_keys(configured, &next);

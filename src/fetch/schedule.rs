@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::transfer::{Request, Sink};
-use super::{Fetcher, ZIP};
+use super::request::Request;
+use super::spool::Spool;
+use super::{Fetcher, ZIP, disk_failure};
 use crate::model::{Failure, FailureKind, Feed, Place, Validators, limits};
 
 /// A schedule that is ready to be loaded.
@@ -29,10 +30,6 @@ impl ScheduleFile {
             Self::Downloaded(_, validators) => validators.clone(),
         }
     }
-}
-
-pub fn disk_failure(error: std::io::Error) -> Failure {
-    FailureKind::Local.because(format!("cannot store the schedule on disk: {error}"))
 }
 
 pub fn scratch_file(folder: &Path) -> Result<NamedTempFile, Failure> {
@@ -60,11 +57,20 @@ impl Fetcher {
             validators: known,
             bypasses_caches: known.is_none(),
             timeout: feed.settings.schedule_timeout,
-            limit: limits::ZIP_BYTES,
+
             progress,
         };
-        let (file, path) = scratch_file(folder)?.into_parts();
-        let (answer, ..) = self.get(&request, true, &mut Sink::File(&mut file.into())).await;
-        Ok(answer?.validators.map(|validators| ScheduleFile::Downloaded(path, validators)))
+        let on_disk = || {
+            let (file, path) = scratch_file(folder)?.into_parts();
+            Ok::<_, Failure>((Spool::on_disk(file, folder, limits::ZIP_BYTES), path))
+        };
+        let (mut body, mut path) = on_disk()?;
+        let answer = self.get(&request, true, &mut body).await.answer?;
+        if !answer.codings.is_empty() {
+            let (target, target_path) = on_disk()?;
+            body.decode(answer.codings, target).await?;
+            path = target_path;
+        }
+        Ok(answer.validators.map(|validators| ScheduleFile::Downloaded(path, validators)))
     }
 }

@@ -10,7 +10,7 @@ use url::{Origin, Url};
 
 use crate::config::{Rate, rate_for};
 use crate::model::text::span;
-use crate::model::{Failure, FailureKind, Feed, FeedId, fingerprint, lock};
+use crate::model::{Failure, FailureKind, Feed, fingerprint, lock};
 
 /// Places for one origin's prompt feeds, and for its slow feeds and schedules.
 const PLACES: [usize; 2] = [8, 4];
@@ -36,7 +36,8 @@ struct State {
     /// For each limit, the times given to its latest requests, in order.
     slots: HashMap<String, std::collections::VecDeque<Instant>>,
     keys_paused_until: HashMap<u64, Instant>,
-    feeds_paused_until: HashMap<FeedId, Instant>,
+    /// By what is asked for.
+    feeds_paused_until: HashMap<u64, Instant>,
     places: HashMap<Origin, [Arc<Semaphore>; 2]>,
 }
 
@@ -45,7 +46,7 @@ struct State {
 fn quota_of(feed: &Feed, url: &Url) -> u64 {
     match feed.source.has_key() {
         true => fingerprint((url.origin(), &feed.source.secrets)),
-        false => fingerprint(&feed.id),
+        false => feed.source.request_key(),
     }
 }
 
@@ -67,8 +68,13 @@ impl Throttle {
         self.state().keys_paused_until.insert(quota_of(feed, url), Instant::now() + length);
     }
 
+    pub fn pause_left(&self, feed: &Feed, url: &Url) -> Duration {
+        let until = self.state().keys_paused_until.get(&quota_of(feed, url)).copied();
+        until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
+    }
+
     pub fn pause_feed(&self, feed: &Feed, length: Duration) {
-        self.state().feeds_paused_until.insert(feed.id.clone(), Instant::now() + length);
+        self.state().feeds_paused_until.insert(feed.source.request_key(), Instant::now() + length);
     }
 
     /// Books a request against the host's limit, and says when it may go. No window of the limit's
@@ -114,7 +120,7 @@ impl Throttle {
                 .copied()
                 .filter(|until| *until > Instant::now())
         };
-        let own_pause = self.state().feeds_paused_until.remove(&feed.id);
+        let own_pause = self.state().feeds_paused_until.remove(&feed.source.request_key());
         if let Some(until) = own_pause {
             wait(until, "the server's Retry-After").await?;
         }

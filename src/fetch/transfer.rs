@@ -2,80 +2,39 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header;
 use reqwest::{Response, StatusCode};
-use tokio::io::AsyncWriteExt;
 use url::Url;
 
-use super::client::Purpose;
+use super::Fetcher;
+use super::coding::{self, Coding};
 use super::failure::{self, header};
-use super::{Fetcher, redirect};
-use crate::model::address::{is_loopback_host, is_private};
+use super::redirect::Journey;
+use super::request::{Request, validated_address};
+use super::spool::Spool;
 use crate::model::sniff::{Format, sniff};
 use crate::model::text::lossy;
-use crate::model::{Failure, FailureKind, Feed, Source, Time, Validators, limits};
-
-pub(super) struct Request<'a> {
-    pub feed: &'a Feed,
-    pub url: &'a Url,
-    pub accept: &'static str,
-    pub validators: Option<&'a Validators>,
-    pub bypasses_caches: bool,
-    pub timeout: Duration,
-    /// After decompression.
-    pub limit: u64,
-    /// Told the bytes so far, and the total if that is known.
-    pub progress: &'a (dyn Fn(u64, Option<u64>) + Sync),
-}
-
-pub(super) enum Sink<'a> {
-    Memory(&'a mut Vec<u8>),
-    File(&'a mut tokio::fs::File),
-}
+use crate::model::{Failure, FailureKind, Source, Time, Validators, limits};
 
 pub(super) struct Answer {
     /// Absent after a 304.
     pub validators: Option<Validators>,
+    /// What the body is still compressed with.
+    pub codings: Vec<Coding>,
     pub server_time: Option<Time>,
     /// Where redirects led, if any did.
     pub moved_to: Option<Url>,
-}
-
-impl Request<'_> {
-    fn headers(&self, with_keys: bool) -> HeaderMap {
-        let validators = self.validators.cloned().unwrap_or_default();
-        let own = [
-            ("accept", Some(self.accept)),
-            ("if-none-match", validators.etag.as_deref()),
-            ("if-modified-since", validators.last_modified.as_deref()),
-            ("cache-control", self.bypasses_caches.then_some("no-cache")),
-        ];
-        let configured =
-            self.feed.source.headers.iter().filter(|(name, _)| with_keys || Source::is_public_header(name));
-        let mut headers = HeaderMap::new();
-        for (name, value) in own
-            .into_iter()
-            .chain(configured.map(|(name, value)| (name.as_str(), Some(value.expose().as_str()))))
-        {
-            if let (Ok(name), Some(Ok(value))) =
-                (HeaderName::try_from(name), value.map(HeaderValue::try_from))
-            {
-                headers.insert(name, value);
-            }
-        }
-        headers
-    }
 }
 
 impl Fetcher {
     pub(super) async fn transfer(
         &self,
         request: &Request<'_>,
-        sink: &mut Sink<'_>,
+        journey: &mut Journey<'_>,
+        body: &mut Spool,
     ) -> Result<Answer, Failure> {
         let source = &request.feed.source;
-        let mut response = self.respond(request).await?;
+        let mut response = self.respond(request, journey).await?;
         let (status, headers) = (response.status(), response.headers());
         if let Some(failure) = failure::of_challenge(headers) {
             return Err(failure);
@@ -90,111 +49,117 @@ impl Fetcher {
             }
             _ => {}
         }
-        let moved_to = Some(response.url())
-            .filter(|url| url.path() != request.url.path() || url.host() != request.url.host())
-            .cloned();
-        // A cache keeps the Date of what it stored, and adds how long ago that was (RFC 9111, 5.1).
-        let age =
-            Duration::from_secs(header(headers, &header::AGE).and_then(|age| age.parse().ok()).unwrap_or(0));
-        let (date, now) = (header(headers, &header::DATE).and_then(failure::http_date), Time::now());
-        let server_time = date.and_then(|date| {
-            [date, date + age].into_iter().min_by_key(|time| (time.millis() - now.millis()).abs())
-        });
-        let was_conditional = request.validators.is_some_and(|it| *it != Validators::default());
-        if status == StatusCode::NOT_MODIFIED && was_conditional {
-            return Ok(Answer { validators: None, server_time, moved_to });
+        let url = &journey.url;
+        let has_moved = url.path() != request.url.path() || url.host() != request.url.host();
+        let mut answer = Answer {
+            validators: None,
+            codings: Vec::new(),
+            server_time: server_time(headers, Time::now()),
+            moved_to: has_moved.then(|| url.clone()),
+        };
+        if status == StatusCode::NOT_MODIFIED && request.validators_for(url).is_some() {
+            return Ok(answer);
         } else if !status.is_success() {
             return Err(failure::of_status(status, source.has_key(), &excerpt(&mut response, source).await));
         }
         // These are stored, so one that echoes a secret is dropped.
         let validator =
             |name| header(headers, name).filter(|value| !source.secrets.finds(value)).map(str::to_owned);
-        let validators =
-            Validators { etag: validator(&header::ETAG), last_modified: validator(&header::LAST_MODIFIED) };
-        read_body(response, request, sink).await?;
-        Ok(Answer { validators: Some(validators), server_time, moved_to })
+        let (etag, last_modified) = (validator(&header::ETAG), validator(&header::LAST_MODIFIED));
+        let address = (etag.is_some() || last_modified.is_some()).then(|| validated_address(url));
+        answer.validators = Some(Validators { etag, last_modified, address });
+        answer.codings = coding::codings(headers)?;
+        read_body(response, request, body).await?;
+        Ok(answer)
     }
 
-    async fn respond(&self, request: &Request<'_>) -> Result<Response, Failure> {
-        let source = &request.feed.source;
-        let (mut url, mut public_only) = (request.url.clone(), source.public_only);
+    async fn respond(&self, request: &Request<'_>, journey: &mut Journey<'_>) -> Result<Response, Failure> {
         for _ in 0..=limits::REDIRECTS {
-            let purpose =
-                Purpose { ca_file: source.ca_file.clone(), public_only, loopback: is_loopback_host(&url) };
-            let headers = request.headers(redirect::may_see_keys(request.url, &url));
-            let response = self
-                .clients
-                .get(purpose)?
-                .get(url.clone())
-                .headers(headers)
-                .send()
-                .await
-                .map_err(failure::of_error)?;
-            let location = response
-                .headers()
-                .get(header::LOCATION)
-                .filter(|_| matches!(response.status().as_u16(), 301..=303 | 307 | 308));
+            let response = self.send(request, journey).await?;
+            let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+            let location = if is_redirect { response.headers().get(header::LOCATION) } else { None };
             let Some(location) = location else { return Ok(response) };
-            public_only |= response.remote_addr().is_some_and(|address| !is_private(address.ip()));
-            url = redirect::follow(
-                request.url,
-                &url,
-                &lossy(location.as_bytes()),
-                public_only,
-                &source.secrets,
-            )?;
+            journey.go_on(&response, &lossy(location.as_bytes())).await?;
             // The hop cannot wait within the deadline, but later requests make up for it.
-            self.throttle.book(&url);
+            self.throttle.book(&journey.url);
         }
         Err(FailureKind::Redirect
             .because(format!("redirect loop: still redirected after {} hops", limits::REDIRECTS)))
     }
+
+    /// One hop. Where HTTP/2 goes wrong, HTTP/1.1 is tried, as browsers do.
+    async fn send(&self, request: &Request<'_>, journey: &Journey<'_>) -> Result<Response, Failure> {
+        let (url, route) = (&journey.url, journey.route());
+        let attempt = |may_offer_http2| {
+            let client = self.clients.get(&route, url, may_offer_http2)?;
+            Ok::<_, Failure>(client.get(url.clone()).headers(request.headers(journey)).send())
+        };
+        let error = match attempt(true)?.await {
+            Ok(response) => return Ok(response),
+            Err(error) => error,
+        };
+        if failure::is_about_http2(&error)
+            && let Ok(response) = attempt(false)?.await
+        {
+            self.clients.stop_offering_http2(url);
+            return Ok(response);
+        }
+        match journey.proxy() {
+            Some(proxy) if failure::is_refused_tunnel(&error) => {
+                Err(super::proxy::refused_tunnel(&proxy, url).await)
+            }
+            _ => Err(failure::of_error(error)),
+        }
+    }
 }
 
-async fn read_body(
-    mut response: Response,
-    request: &Request<'_>,
-    sink: &mut Sink<'_>,
-) -> Result<(), Failure> {
-    let disk_failure =
-        |error| FailureKind::Local.because(format!("cannot write the download to disk: {error}"));
+/// A cache keeps the Date of what it stored, and adds how long ago that was (RFC 9111, 5.1).
+fn server_time(headers: &header::HeaderMap, now: Time) -> Option<Time> {
+    let age = header(headers, &header::AGE).and_then(|age| age.parse().ok()).unwrap_or(0);
+    let date = failure::http_date(header(headers, &header::DATE)?)?;
+    [date, date + Duration::from_secs(age)]
+        .into_iter()
+        .min_by_key(|time| (time.millis() - now.millis()).abs())
+}
+
+async fn read_body(mut response: Response, request: &Request<'_>, body: &mut Spool) -> Result<(), Failure> {
     let announced = response.content_length();
-    if announced > Some(request.limit) {
-        return Err(failure::too_large(request.limit));
-    }
-    if let Sink::Memory(body) = sink {
-        body.reserve(announced.unwrap_or(0).min(8 << 20) as usize);
-    }
-    let mut received = 0;
-    while let Some(chunk) = response.chunk().await.map_err(failure::of_error)? {
-        received += chunk.len() as u64;
-        match sink {
-            _ if received > request.limit => return Err(failure::too_large(request.limit)),
-            Sink::Memory(body) => body.extend_from_slice(&chunk),
-            Sink::File(file) => file.write_all(&chunk).await.map_err(disk_failure)?,
+    let ends_at_close = announced.is_none()
+        && response.version() < reqwest::Version::HTTP_2
+        && !response.headers().contains_key(header::TRANSFER_ENCODING);
+    body.reserve(announced.unwrap_or(0))?;
+    loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) => body.push(&chunk)?,
+            Ok(None) => return Ok(()),
+            // Many servers just hang up. A body that was cut short fails later, as a zip or as a message.
+            Err(error) if ends_at_close && failure::lacks_close_notify(&error) => return Ok(()),
+            Err(error) => return Err(failure::of_error(error)),
         }
-        (request.progress)(received, announced);
-    }
-    match sink {
-        Sink::File(file) => file.flush().await.map_err(disk_failure),
-        Sink::Memory(_) => Ok(()),
+        (request.progress)(body.length(), announced);
     }
 }
 
 /// The start of an error's body, if it is short text that comes promptly. Only a whole body is used,
 /// since half a secret would not be recognised.
 async fn excerpt(response: &mut Response, source: &Source) -> String {
+    const LONGEST: usize = 4096;
     let whole = async {
-        let mut body = Vec::new();
+        let (codings, mut body) = (coding::codings(response.headers()).ok()?, Vec::new());
         while let Some(chunk) = response.chunk().await.ok()? {
             body.extend_from_slice(&chunk);
-            (body.len() <= 4096).then_some(())?;
+            if body.len() > LONGEST {
+                return None;
+            }
         }
-        Some(body)
+        let mut text = Vec::new();
+        let decoder = coding::decoded(&codings, body.as_slice()).ok()?;
+        std::io::copy(&mut std::io::Read::take(decoder, LONGEST as u64 + 1), &mut text).ok()?;
+        (text.len() <= LONGEST).then_some(text)
     };
     let body = tokio::time::timeout(Duration::from_millis(250), whole).await.ok().flatten();
     let text = body
         .filter(|body| matches!(sniff(body), Some(Format::Text | Format::Json | Format::Xml)))
         .unwrap_or_default();
-    source.secrets.clean(&lossy(&text).split_whitespace().join(" "), 120)
+    source.secrets.clean(&itertools::Itertools::join(&mut lossy(&text).split_whitespace(), " "), 120)
 }

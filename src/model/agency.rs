@@ -124,7 +124,7 @@ pub struct Source {
     pub secrets: Redactor,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Place {
     Url(Secret<Url>),
     Path(PathBuf),
@@ -132,7 +132,7 @@ pub enum Place {
     Withheld(Withholding),
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Hash, thiserror::Error)]
 pub enum Withholding {
     #[error("the environment variable {0} is not set")]
     UnsetVariable(String),
@@ -161,6 +161,11 @@ impl Source {
     /// Whether its address is on this machine or a private network.
     pub fn is_private(&self) -> bool {
         self.url().is_some_and(super::address::is_private_host)
+    }
+
+    /// Equal for sources that make the very same request.
+    pub fn request_key(&self) -> u64 {
+        super::fingerprint((&self.place, &self.headers, &self.ca_file, self.public_only, &self.secrets))
     }
 
     pub fn has_key(&self) -> bool {

@@ -38,6 +38,8 @@ impl Poll {
 pub struct Validators {
     pub etag: Option<String>,
     pub last_modified: Option<String>,
+    /// A hash of the URL that gave them, after redirects. They mean nothing to any other.
+    pub address: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -54,6 +56,8 @@ pub enum FailureKind {
     Dns,
     Connection,
     Tls,
+    /// TLS that we cannot speak or verify, and others may.
+    OurTls,
     Timeout,
     Redirect,
     Status(u16),
@@ -82,6 +86,7 @@ impl FailureKind {
             | Self::RateLimited
             | Self::Paused
             | Self::TooLarge
+            | Self::OurTls
             | Self::Local
             | Self::Withheld => Blame::Operator,
             _ => Blame::Agency,
@@ -111,7 +116,7 @@ impl From<FailureKind> for FindingKind {
         match kind {
             FailureKind::Dns => Self::Dns,
             FailureKind::Connection => Self::Connection,
-            FailureKind::Tls => Self::Tls,
+            FailureKind::Tls | FailureKind::OurTls => Self::Tls,
             FailureKind::Timeout => Self::Timeout,
             FailureKind::Redirect => Self::Redirect,
             FailureKind::Status(_) => Self::Status,

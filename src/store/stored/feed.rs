@@ -45,7 +45,7 @@ stored!(Streak for watch::Streak {
 stored!(Spell for watch::Spell { at: Time, length: Millis });
 stored!(Count for watch::Count { any: Option<Streak>, theirs: Option<Streak>, spells: VecDeque<Spell> });
 stored!(Content for model::Lasting<u64> { value: u64, since: Time });
-stored!(Validators for model::Validators { etag: Option<String>, last_modified: Option<String> });
+stored!(Validators for model::Validators { etag: Option<String>, last_modified: Option<String>, address: Option<String> });
 stored!(Version for watch::Version {
     hash: String,
     label: Option<String>,
