@@ -16,7 +16,7 @@ pub fn city() -> City {
 }
 
 pub fn open(path: &Path) -> Option<Arc<Schedule>> {
-    load(&mut Archive::open(path, None).ok()?, None, &|_| {}).ok().map(Arc::new)
+    load(&mut Archive::open(path, None).ok()?, &Default::default(), &|_| {}).ok().map(Arc::new)
 }
 
 /// The bodies go to the two feeds in turn, a minute apart.

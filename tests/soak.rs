@@ -26,11 +26,11 @@ struct Publisher<'a> {
 
 impl Schedules for Publisher<'_> {
     fn download(&mut self, _: FeedIndex, _: Time) -> Result<Arc<Schedule>, Failure> {
-        self.cache.take_in(self.zip.path(), None, None, None).map(Option::unwrap)
+        self.cache.take_in(self.zip.path(), None, None, &Default::default()).map(Option::unwrap)
     }
 
     fn load(&mut self, _: FeedIndex, hash: &str) -> Option<Arc<Schedule>> {
-        self.cache.load(hash, None).ok()
+        self.cache.load(hash, &Default::default()).ok()
     }
 }
 

@@ -27,8 +27,9 @@ pub fn replay(folder: &Path) -> Result<()> {
     let cities: Vec<_> = config.agencies.iter().map(|agency| (agency, City::new(&agency.id, 5))).collect();
     for (agency, city) in &cities {
         fs::write(folder.join("gtfs.zip"), city.schedule())?;
-        let schedule =
-            cache.take_in(&folder.join("gtfs.zip"), None, None, None).map_err(|it| anyhow!(it.detail))?;
+        let schedule = cache
+            .take_in(&folder.join("gtfs.zip"), None, None, &Default::default())
+            .map_err(|it| anyhow!(it.detail))?;
         recorder.record_schedule(
             agency,
             FeedIndex(0),

@@ -18,7 +18,12 @@ const PAIRS: i64 = 40;
 pub fn further_pairs(folder: &Path) -> Result<()> {
     let city = metropolis(250);
     std::fs::write(folder.join("gtfs.zip"), city.schedule())?;
-    let loaded = ScheduleCache::new(folder.join("cache")).take_in(&folder.join("gtfs.zip"), None, None, None);
+    let loaded = ScheduleCache::new(folder.join("cache")).take_in(
+        &folder.join("gtfs.zip"),
+        None,
+        None,
+        &Default::default(),
+    );
     for (work, sample) in
         [("A further metro pair, every trip audited", "all"), ("The same in calm sampling", "20")]
     {

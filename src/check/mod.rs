@@ -22,7 +22,7 @@ use crate::model::{
 };
 use crate::realtime::{Undecodable, decode, is_page};
 use crate::rules::Judgement;
-use crate::schedule::{self, Archive, Schedule};
+use crate::schedule::{self, Archive, LoadOptions, Schedule};
 use crate::watch::{Download, Effect, Event, HostHealth, Hosts, Judged, Mode, Polled, Version, Watch};
 
 const AGENCIES_AT_ONCE: usize = 128;
@@ -201,10 +201,10 @@ impl Checker {
 
     async fn load(&self, agency: &Agency, feed: &Feed, path: &Path) -> Loaded {
         let _turn = self.loading.acquire().await;
-        let (path, inner, zone, progress) = (
+        let (path, inner, options, progress) = (
             path.to_owned(),
             feed.source.inner.clone(),
-            agency.timezone.clone(),
+            LoadOptions::of(agency, feed),
             self.bar("Loading", agency),
         );
         let load = move || {
@@ -214,7 +214,7 @@ impl Checker {
                 done.set(done.get() + bytes);
                 progress(done.get(), Some(total));
             };
-            Ok(Arc::new(schedule::load(&mut archive, zone.as_ref(), &advance)?))
+            Ok(Arc::new(schedule::load(&mut archive, &options, &advance)?))
         };
         tokio::task::spawn_blocking(load)
             .await

@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::file::{self, OneOrMany, Text, items};
-use super::values::{parse_address, parse_share, parse_zone};
+use super::values::{parse_address, parse_share, parse_size, parse_zone};
 use super::{Reader, Spot};
 use crate::model::text::printable;
 use crate::model::{Agency, Feed, FeedId, FeedKind, Redactor, RuleSetting, Settings};
@@ -153,6 +153,8 @@ impl Reader<'_> {
         ] {
             *target = self.parse(value, parse_share).unwrap_or(*target);
         }
+        settings.schedule_memory =
+            self.parse(&entry.schedule_memory, parse_size).unwrap_or(settings.schedule_memory);
         settings.sample = self.parse(&entry.sample, str::parse).unwrap_or(settings.sample);
         settings.minimum_trips = entry.minimum_trips.unwrap_or(settings.minimum_trips);
         settings.only_deviations = entry.only_deviations.unwrap_or(settings.only_deviations);

@@ -139,6 +139,8 @@ pub(super) struct Settings {
     pub timeout: Option<Text>,
     /// For a whole schedule download. Default: 10m
     pub schedule_timeout: Option<Text>,
+    /// The most memory that loading one schedule may take. Default: 384MiB
+    pub schedule_memory: Option<Text>,
     /// Trips audited in a calm poll, or `all`. Default: 20
     pub sample: Option<Text>,
     /// Default: 10m

@@ -44,6 +44,21 @@ pub(super) fn parse_share(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a share such as 5% or 0.05".to_owned())
 }
 
+/// In bytes. MB is taken for MiB, as people mean it of memory.
+pub(super) fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let mebibytes = match (number.trim().parse::<f64>(), unit) {
+        (Ok(number), "m" | "mb" | "mib") => number,
+        (Ok(number), "g" | "gb" | "gib") => number * 1024.0,
+        _ => 0.0,
+    };
+    if mebibytes < 1.0 {
+        return Err("expected a size such as 512MiB or 2GiB".to_owned());
+    }
+    Ok((mebibytes as u64).saturating_mul(1 << 20))
+}
+
 pub(super) fn parse_zone(text: &str) -> Result<TimeZone, String> {
     TimeZone::get(text).map_err(|_| "expected a time zone such as America/Toronto".to_owned())
 }

@@ -10,6 +10,10 @@ pub const ZIP_BYTES: u64 = 2048 * MIB;
 /// All the tables that are read from one schedule, after decompression.
 pub const EXPANDED_BYTES: u64 = 16_384 * MIB;
 pub const ROW_BYTES: u64 = MIB;
+/// An id in a schedule.
+pub const ID_BYTES: usize = 1024;
+/// What one schedule may hold while it loads, unless `schedule_memory` says otherwise.
+pub const SCHEDULE_MEMORY_BYTES: u64 = 384 * MIB;
 /// Rows in one table other than stop_times.txt and shapes.txt.
 pub const TABLE_ROWS: u64 = 20_000_000;
 /// Rows in stop_times.txt or shapes.txt.

@@ -13,6 +13,8 @@ pub struct Settings {
     pub schedule_interval: Duration,
     pub timeout: Duration,
     pub schedule_timeout: Duration,
+    /// In bytes.
+    pub schedule_memory: u64,
     pub sample: Sample,
     pub stale_after: Duration,
     pub open_after: Duration,
@@ -40,6 +42,7 @@ impl Default for Settings {
             schedule_interval: Duration::from_hours(1),
             timeout: Duration::from_secs(20),
             schedule_timeout: Duration::from_mins(10),
+            schedule_memory: super::limits::SCHEDULE_MEMORY_BYTES,
             sample: Sample::Trips(20),
             stale_after: Duration::from_mins(10),
             open_after: Duration::from_secs(90),

@@ -23,7 +23,7 @@ pub use self::summary::{FeedSummary, RuleSummary};
 pub use self::virtual_reporter::{Sent, VirtualReporter};
 use crate::config::Config;
 use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
-use crate::schedule::Schedule;
+use crate::schedule::{LoadOptions, Schedule};
 use crate::store::ScheduleCache;
 use crate::watch::{Effect, Event, HostHealth, Hosts, Mode, Watch};
 
@@ -86,7 +86,7 @@ impl Schedules for Published<'_> {
     fn load(&mut self, feed: FeedIndex, hash: &str) -> Option<Arc<Schedule>> {
         let at_hand =
             self.latest.get(&feed).and_then(|it| it.as_ref().ok()).filter(|it| it.hash == hash).cloned();
-        at_hand.or_else(|| self.cache?.load(hash, self.agency.timezone.as_ref()).ok())
+        at_hand.or_else(|| self.cache?.load(hash, &LoadOptions::of(&self.agency, &self.agency[feed])).ok())
     }
 }
 

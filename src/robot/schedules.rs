@@ -10,9 +10,14 @@ use super::Robot;
 use super::lock;
 use super::poller::{Poller, contain};
 use crate::fetch::holding;
+use crate::model::memory::{BUDGET, Use};
 use crate::model::text::counted;
 use crate::model::{Failure, FailureKind, Feed, FeedIndex, Time};
+use crate::schedule::LoadOptions;
 use crate::watch::{Download, Event, Version, Watch};
+
+/// A load waits until the budget has this much room.
+const USUAL_LOAD_BYTES: u64 = 64 << 20;
 
 struct Task {
     poller: Arc<Poller>,
@@ -64,12 +69,14 @@ impl Task {
     /// Runs a load away from the async threads, when its agency's turn comes.
     async fn load<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Robot, &Poller) -> Result<T, Failure> + Send + 'static,
+        work: impl FnOnce(&Robot, &LoadOptions) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let pass = self.poller.polling.loading.enter(self.poller.agency.users).await;
-        let poller = Arc::clone(&self.poller);
+        // The load takes its own share as it grows.
+        drop(BUDGET.take(USUAL_LOAD_BYTES, Use::Loading).await);
+        let (poller, options) = (Arc::clone(&self.poller), LoadOptions::of(&self.poller.agency, self.feed()));
         let outcome = tokio::task::spawn_blocking(move || {
-            (contain(|| work(&poller.polling.term.robot, &poller)), pass).0
+            (contain(|| work(&poller.polling.term.robot, &options)), pass).0
         })
         .await;
         let bug = |panic| Err(FailureKind::Local.because(format!("a bug in feedwatch: {panic}")));
@@ -83,9 +90,7 @@ impl Task {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
         let wanted = hash.clone();
-        let loaded = self
-            .load(move |robot, poller| Ok(robot.cache.load(&wanted, poller.agency.timezone.as_ref())?))
-            .await;
+        let loaded = self.load(move |robot, options| Ok(robot.cache.load(&wanted, options)?)).await;
         if let Err(failure) = &loaded {
             let detail = format!(
                 "Version {hash} of {}: {failure}. It will be downloaded again.",
@@ -152,13 +157,8 @@ impl Task {
         };
         let validators = file.validators();
         let (inner, published) = (feed.source.inner.clone(), published.map(|it| it.hash.clone()));
-        let take_in = move |robot: &Robot, poller: &Poller| {
-            robot.cache.take_in(
-                file.path(),
-                inner.as_deref(),
-                published.as_deref(),
-                poller.agency.timezone.as_ref(),
-            )
+        let take_in = move |robot: &Robot, options: &LoadOptions| {
+            robot.cache.take_in(file.path(), inner.as_deref(), published.as_deref(), options)
         };
         Ok(Download { schedule: self.load(take_in).await?, validators, is_afresh: known.is_none() })
     }

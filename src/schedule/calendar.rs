@@ -88,9 +88,11 @@ impl Calendar {
     ) -> Result<Self, LoadError> {
         let mut services = vec![Service::default(); ids.len()];
         trips.for_each(|service| services[service.index()].trips += 1);
+        let meter = tables.meter;
         tables.read(Table::Calendar, WEEK_COLUMNS, WEEK_COLUMNS.len(), |cells| {
             let service = ids.get(required("service_id", cells[0])?);
             let week = parse_week(cells)?;
+            meter.add(size_of_val(&week));
             service.into_iter().for_each(|service| services[service.index()].weeks.push(week.clone()));
             Ok(())
         })?;
@@ -101,6 +103,7 @@ impl Calendar {
             |[id, date, kind]| {
                 let service = ids.get(required("service_id", id)?);
                 let exception = (date_cell("date", date)?, adds_service(kind)?);
+                meter.add(size_of_val(&exception));
                 service.into_iter().for_each(|service| services[service.index()].exceptions.push(exception));
                 Ok(())
             },

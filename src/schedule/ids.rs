@@ -69,6 +69,10 @@ impl<T: Copy + Eq + Hash, Ix: From<u32> + Into<u32>> Pool<T, Ix> {
         self.ends.is_empty()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(self.items.as_slice()) + size_of_val(self.ends.as_slice())
+    }
+
     pub fn name(&self, index: Ix) -> &[T] {
         slice(&self.items, &self.ends, index.into())
     }

@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::calendar::{coded, date_cell};
+use super::meter::Meter;
 use super::stop_times::clock_cell;
 use super::table::{BadRow, Tables, required, whole_number};
 use super::{
@@ -14,14 +15,33 @@ use super::{
     Table, Trip, TripIx, shapes, stop_times,
 };
 use crate::model::geo::Area;
-use crate::model::limits;
 use crate::model::text::{counted, lossy, printable, thousands};
+use crate::model::{Agency, Feed, limits};
 
-/// Loads a schedule, telling `progress` of each run of decompressed bytes. `zone` stands in where
-/// agency.txt gives none.
+#[derive(Clone, Debug)]
+pub struct LoadOptions {
+    /// Stands in where agency.txt gives none.
+    pub zone: Option<TimeZone>,
+    /// The most bytes that the load may hold.
+    pub memory: u64,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self { zone: None, memory: limits::SCHEDULE_MEMORY_BYTES }
+    }
+}
+
+impl LoadOptions {
+    pub fn of(agency: &Agency, feed: &Feed) -> Self {
+        Self { zone: agency.timezone.clone(), memory: feed.settings.schedule_memory }
+    }
+}
+
+/// Loads a schedule, telling `progress` of each run of decompressed bytes.
 pub fn load(
     archive: &mut Archive,
-    zone: Option<&TimeZone>,
+    options: &LoadOptions,
     progress: &dyn Fn(u64),
 ) -> Result<Schedule, LoadError> {
     let hash = archive.hash.clone();
@@ -30,7 +50,8 @@ pub fn load(
         .iter()
         .map(|folder| format!("the files are in {folder}, not at the root of the zip"))
         .collect();
-    let mut tables = Tables { archive, progress, reports: Default::default() };
+    let mut tables =
+        Tables { archive, progress, meter: &Meter::new(options.memory), reports: Default::default() };
 
     let agencies = read_agencies(&mut tables)?;
     let FeedInfo { label, declared_start, declared_end } = read_feed_info(&mut tables)?;
@@ -58,7 +79,7 @@ pub fn load(
         label,
         declared_start,
         declared_end,
-        zone: agencies.zones.first().or(zone).cloned(),
+        zone: agencies.zones.first().or(options.zone.as_ref()).cloned(),
         other_zones: agencies.zones.into_iter().skip(1).collect(),
         agency_ids: agencies.ids,
         route_ids,
@@ -97,9 +118,9 @@ struct AgencyTable {
 }
 
 fn read_agencies(tables: &mut Tables) -> Result<AgencyTable, LoadError> {
-    let mut table = AgencyTable::default();
+    let (mut table, meter) = (AgencyTable::default(), tables.meter);
     tables.read(Table::Agency, ["agency_timezone", "agency_id"], 1, |[name, id]| {
-        let agency = (!id.is_empty()).then(|| table.ids.intern(id));
+        let agency = (!id.is_empty()).then(|| meter.intern(&mut table.ids, id)).transpose()?;
         let zone = TimeZone::get(&lossy(name))
             .map_err(|_| BadRow::malformed("agency_timezone", name, "a zone such as America/Toronto"))?;
         let position = table.zones.iter().position(|known| *known == zone).unwrap_or_else(|| {
@@ -139,9 +160,11 @@ fn read_feed_info(tables: &mut Tables) -> Result<FeedInfo, LoadError> {
 
 fn read_routes(tables: &mut Tables, agencies: &AgencyTable) -> Result<(Ids<RouteIx>, Vec<Route>), LoadError> {
     let (mut ids, mut routes) = (Ids::<RouteIx>::default(), Vec::new());
+    let meter = tables.meter;
     let columns = ["route_id", "route_short_name", "route_long_name", "route_type", "agency_id"];
     tables.read(Table::Routes, columns, 1, |[id, short_name, long_name, route_type, agency]| {
-        if ids.intern(required("route_id", id)?).index() == routes.len() {
+        if meter.intern(&mut ids, required("route_id", id)?)?.index() == routes.len() {
+            meter.add(size_of::<Route>() + (short_name.len() + long_name.len()).min(360));
             let agency = agencies.ids.get(agency);
             routes.push(Route {
                 name: printable(&lossy(if short_name.is_empty() { long_name } else { short_name }), 60)
@@ -158,10 +181,11 @@ fn read_routes(tables: &mut Tables, agencies: &AgencyTable) -> Result<(Ids<Route
 
 fn read_stops(tables: &mut Tables) -> Result<(Ids<StopIx>, Vec<Stop>), LoadError> {
     let (mut ids, mut stops) = (Ids::<StopIx>::default(), Vec::new());
+    let meter = tables.meter;
     let columns = ["stop_id", "stop_lat", "stop_lon", "location_type", "parent_station"];
     tables.read(Table::Stops, columns, 1, |[id, lat, lon, location_type, parent]| {
-        let stop = ids.intern(required("stop_id", id)?);
-        let parent = (!parent.is_empty()).then(|| ids.intern(parent));
+        let stop = meter.intern(&mut ids, required("stop_id", id)?)?;
+        let parent = (!parent.is_empty()).then(|| meter.intern(&mut ids, parent)).transpose()?;
         stops.resize(ids.len(), Stop::default());
         let is_structure = whole_number(location_type).is_some_and(|kind| kind != 0);
         stops[stop.index()] =
@@ -185,12 +209,18 @@ fn read_trips(
     notes: &mut Vec<String>,
 ) -> Result<TripTable, LoadError> {
     let mut table = TripTable::default();
-    let mut blocks = Ids::<u32>::default();
+    let (mut blocks, meter) = (Ids::<u32>::default(), tables.meter);
     let (mut repeats, mut first_repeat) = (0, None);
     let columns = ["trip_id", "route_id", "service_id", "direction_id", "block_id", "shape_id"];
     tables.read(Table::Trips, columns, 1, |[id, route, service, direction, block, shape]| {
-        let trip = table.trip_ids.intern(required("trip_id", id)?);
-        let service = (!service.is_empty()).then(|| table.service_ids.intern(service));
+        let id = required("trip_id", id)?;
+        let route = meter.intern(route_ids, route)?;
+        let service =
+            (!service.is_empty()).then(|| meter.intern(&mut table.service_ids, service)).transpose()?;
+        let shape = (!shape.is_empty()).then(|| meter.intern(&mut table.shape_ids, shape)).transpose()?;
+        let block = (!block.is_empty()).then(|| meter.intern(&mut blocks, block)).transpose()?;
+        // Last, since each id here must get its row.
+        let trip = meter.intern(&mut table.trip_ids, id)?;
         if let Some(first) = table.trips.get_mut(trip.index()) {
             repeats += 1;
             first_repeat.get_or_insert(trip);
@@ -199,10 +229,10 @@ fn read_trips(
             return Ok(());
         }
         table.trips.push(Trip {
-            route: route_ids.intern(route),
+            route,
             service,
-            shape: (!shape.is_empty()).then(|| table.shape_ids.intern(shape)),
-            block: (!block.is_empty()).then(|| NonZeroU32::MIN.saturating_add(blocks.intern(block))),
+            shape,
+            block: block.map(|block| NonZeroU32::MIN.saturating_add(block)),
             direction: whole_number(direction).and_then(|direction| direction.try_into().ok()),
         });
         Ok(())
@@ -220,7 +250,7 @@ fn read_trips(
 }
 
 fn read_frequencies(tables: &mut Tables, trip_ids: &Ids<TripIx>) -> Result<Vec<Frequency>, LoadError> {
-    let (mut frequencies, mut runs) = (Vec::new(), 0);
+    let (mut frequencies, mut runs, meter) = (Vec::new(), 0, tables.meter);
     let columns = ["trip_id", "start_time", "end_time", "headway_secs", "exact_times"];
     tables.read(Table::Frequencies, columns, 4, |[id, start, end, headway, exact]| {
         let Some(trip) = trip_ids.get(required("trip_id", id)?) else { return Ok(()) };
@@ -230,6 +260,7 @@ fn read_frequencies(tables: &mut Tables, trip_ids: &Ids<TripIx>) -> Result<Vec<F
             .ok_or_else(|| BadRow::malformed("headway_secs", headway, "a number of seconds above 0"))?;
         let exact = matches!(coded(exact), Some(gtfs_structures::ExactTimes::ScheduleBased));
         runs += usize::try_from((end - start) / headway + 1).unwrap_or(0);
+        meter.add(size_of::<Frequency>());
         frequencies.push(Frequency { trip, start, end, headway, exact });
         Ok(())
     })?;

@@ -5,6 +5,7 @@ mod calendar;
 mod day;
 mod ids;
 mod load;
+mod meter;
 mod shapes;
 mod stop_times;
 mod table;
@@ -19,7 +20,7 @@ pub use archive::{Archive, LoadError};
 pub use calendar::{Calendar, parse_date};
 pub use day::{DayRun, ServiceDay, add_days};
 pub use ids::{Ids, RouteIx, ServiceIx, ShapeIx, StopIx, TripIx};
-pub use load::load;
+pub use load::{LoadOptions, load};
 pub use stop_times::{Call, CallTimes, Timetable, format_clock, parse_clock};
 pub use table::{Table, TableReport};
 

@@ -16,14 +16,14 @@ pub(super) fn coordinates(lat: &[u8], lon: &[u8]) -> Option<Point> {
 }
 
 pub(super) fn read(tables: &mut Tables, ids: &mut Ids<ShapeIx>) -> Result<Vec<Box<[Point]>>, LoadError> {
-    let used = ids.len();
+    let (used, meter) = (ids.len(), tables.meter);
     let mut shapes: Vec<Points> = vec![Vec::new(); used];
     let mut damaged = vec![false; used];
     // Where the latest unbroken stretch of rows began: its shape, and its place among that shape's points.
     let mut stretch: Option<(ShapeIx, usize)> = None;
     let columns = ["shape_id", "shape_pt_lat", "shape_pt_lon", "shape_pt_sequence"];
     tables.read(Table::Shapes, columns, 4, |[id, lat, lon, sequence]| {
-        let shape = ids.intern(required("shape_id", id)?);
+        let shape = meter.intern(ids, required("shape_id", id)?)?;
         if shape.index() >= used {
             return Ok(());
         }
@@ -36,10 +36,14 @@ pub(super) fn read(tables: &mut Tables, ids: &mut Ids<ShapeIx>) -> Result<Vec<Bo
         };
         if !stretch.as_ref().is_some_and(continues) {
             if let Some((current, from)) = stretch {
-                thin(&mut shapes[current.index()], from);
+                let points = &mut shapes[current.index()];
+                let before = points.len();
+                thin(points, from);
+                meter.release((before - points.len()) * size_of::<(u32, Point)>());
             }
             stretch = Some((shape, shapes[shape.index()].len()));
         }
+        meter.add(size_of_val(&point));
         shapes[shape.index()].push(point);
         Ok(())
     })?;

@@ -85,6 +85,9 @@ struct Row {
     times: [i32; 2],
 }
 
+/// A row that waits to be folded, and the copy that folding makes.
+const ROW_BYTES: usize = size_of::<Row>() + size_of::<Call>();
+
 impl Timetables {
     fn for_trips(count: usize) -> Self {
         Self { entries: vec![None; count], ..Self::default() }
@@ -107,6 +110,10 @@ impl Timetables {
     /// Flex trips are counted too: they have windows in place of times.
     pub fn timed_trips(&self) -> usize {
         self.timed_trips
+    }
+
+    fn bytes(&self) -> usize {
+        self.patterns.bytes() + self.timings.bytes()
     }
 
     /// Stores the rows of one trip, and empties `rows`.
@@ -161,6 +168,7 @@ pub(super) fn read(
     let mut damaged = vec![false; trip_ids.len()];
     let mut previous: Option<(TripIx, &[u8])> = None;
     let mut has_regular_pickup = vec![false; trip_ids.len()];
+    let meter = tables.meter;
     let columns = ["trip_id", "stop_sequence", "stop_id", "arrival_time", "departure_time", "pickup_type"];
     tables.read(
         Table::StopTimes,
@@ -183,12 +191,19 @@ pub(super) fn read(
             if group.first().is_some_and(|first| first.trip != trip) {
                 usual_stops.clear();
                 usual_stops.extend(group.iter().map(|row| row.call.stop));
+                let before = timetables.bytes();
+                meter.release(group.len() * ROW_BYTES);
                 timetables.insert(&mut group);
+                meter.add(timetables.bytes() - before);
             }
             // Most trips call where the one before did, and comparing an id is quicker than looking it up.
             let usual =
                 usual_stops.get(group.len()).copied().flatten().filter(|it| stop_ids.name(*it) == stop_id);
-            let stop = usual.or_else(|| (!stop_id.is_empty()).then(|| stop_ids.intern(stop_id)));
+            let stop = match usual {
+                None if !stop_id.is_empty() => Some(meter.intern(stop_ids, stop_id)?),
+                _ => usual,
+            };
+            meter.add(ROW_BYTES);
             let is_stray = group.is_empty() && timetables.entries[trip.index()].is_some();
             if is_stray { &mut strays } else { &mut group }.push(Row {
                 trip,

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use csv::{ByteRecord, ReaderBuilder};
 
+use super::meter::Meter;
 use super::{Archive, LoadError};
 use crate::model::limits;
 use crate::model::text::{lossy, printable, thousands};
@@ -86,6 +87,7 @@ impl TableReport {
 pub(super) enum BadRow {
     Missing(&'static str),
     Malformed { column: &'static str, value: String, expected: &'static str },
+    LongId,
 }
 
 impl BadRow {
@@ -100,6 +102,7 @@ impl BadRow {
 impl fmt::Display for BadRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::LongId => write!(f, "an id has more than {} bytes", thousands(limits::ID_BYTES as u64)),
             Self::Missing(column) => write!(f, "{column} is empty"),
             Self::Malformed { column, value, expected } => {
                 write!(f, "{column} is \"{value}\"; expected {expected}")
@@ -144,6 +147,7 @@ impl<R: Read> Read for Metered<'_, R> {
 pub(super) struct Tables<'a> {
     pub archive: &'a mut Archive,
     pub progress: &'a dyn Fn(u64),
+    pub meter: &'a Meter,
     pub reports: [TableReport; Table::ALL.len()],
 }
 
@@ -196,9 +200,11 @@ impl Tables<'_> {
             };
             // The reader has counted a row's own LF, unless a CR comes before it.
             let last_line = reader.position().line() - u64::from(layout.ends_with_lf);
+            let mut long_id_at = None;
             let mut row = |record: &ByteRecord, line: u64, report: &mut TableReport| {
                 match take(layout.cells(record)) {
                     Err(_) if is_blank(record) => return,
+                    Err(BadRow::LongId) => long_id_at = Some(line),
                     _ if layout.overflows(record) => {
                         report.reject(table, line, &"more cells than the header has (an unquoted comma?)");
                     }
@@ -217,6 +223,10 @@ impl Tables<'_> {
                     rows.iter().zip(first + 1..).for_each(|(record, line)| row(record, line, report));
                 }
             }
+            if let Some(line) = long_id_at {
+                return Err(LoadError::TooLarge(format!("{table} line {line}: {}", BadRow::LongId)));
+            }
+            self.meter.check()?;
             if report.rows as u64 > table.most_rows() {
                 return Err(LoadError::TooLarge(format!(
                     "{table} has more than {} rows",

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use super::Store;
 use crate::fetch::{disk_failure, scratch_file};
 use crate::model::{Failure, Time, lock};
-use crate::schedule::{self, Archive, LoadError, Schedule};
+use crate::schedule::{self, Archive, LoadError, LoadOptions, Schedule};
 
 pub struct ScheduleCache {
     folder: PathBuf,
@@ -31,24 +31,24 @@ impl ScheduleCache {
         self.folder.join(format!("{hash}.zip"))
     }
 
-    fn index(&self, archive: &mut Archive, zone: Option<&TimeZone>) -> Result<Arc<Schedule>, LoadError> {
-        let key = format!("{} {:?}", archive.hash, zone.map(TimeZone::iana_name));
+    fn index(&self, archive: &mut Archive, options: &LoadOptions) -> Result<Arc<Schedule>, LoadError> {
+        let key = format!("{} {:?}", archive.hash, options.zone.as_ref().map(TimeZone::iana_name));
         // A copy that is not on disk yet must prove itself by loading.
         if let Some(shared) =
             lock(&self.loaded).get(&key).and_then(Weak::upgrade).filter(|it| self.path(&it.hash).exists())
         {
             return Ok(shared);
         }
-        let schedule = Arc::new(schedule::load(archive, zone, &|_| {})?);
+        let schedule = Arc::new(schedule::load(archive, options, &|_| {})?);
         lock(&self.loaded).insert(key, Arc::downgrade(&schedule));
         Ok(schedule)
     }
 
     /// Loads a stored version. A damaged copy is removed.
-    pub fn load(&self, hash: &str, zone: Option<&TimeZone>) -> Result<Arc<Schedule>, LoadError> {
+    pub fn load(&self, hash: &str, options: &LoadOptions) -> Result<Arc<Schedule>, LoadError> {
         let loaded =
             Archive::open(&self.path(hash), None).and_then(|mut archive| match archive.hash == hash {
-                true => self.index(&mut archive, zone),
+                true => self.index(&mut archive, options),
                 false => Err(LoadError::Invalid("it holds another schedule".to_owned())),
             });
         if let Err(LoadError::Invalid(_)) = &loaded {
@@ -64,13 +64,13 @@ impl ScheduleCache {
         path: &Path,
         inner: Option<&str>,
         published: Option<&str>,
-        zone: Option<&TimeZone>,
+        options: &LoadOptions,
     ) -> Result<Option<Arc<Schedule>>, Failure> {
         let mut archive = Archive::open(path, inner)?;
         let is_stored = self.path(&archive.hash).exists();
         let is_new = published != Some(&archive.hash);
         if is_stored {
-            return Ok(is_new.then(|| self.index(&mut archive, zone)).transpose()?);
+            return Ok(is_new.then(|| self.index(&mut archive, options)).transpose()?);
         }
         let mut copy = scratch_file(&self.folder)?;
         if path.is_dir() || inner.is_some() {
@@ -80,7 +80,7 @@ impl ScheduleCache {
                 .and_then(|mut original| std::io::copy(&mut original, copy.as_file_mut()))
                 .map_err(disk_failure)?;
         }
-        let schedule = self.index(&mut Archive::open(copy.path(), None)?, zone)?;
+        let schedule = self.index(&mut Archive::open(copy.path(), None)?, options)?;
         copy.persist(self.path(&schedule.hash)).map_err(|error| disk_failure(error.error))?;
         Ok(is_new.then_some(schedule))
     }

@@ -166,8 +166,12 @@ fn an_inner_zip_is_chosen_by_name_and_never_guessed() {
 fn a_folder_is_the_same_schedule_as_its_zip() {
     let scratch = Scratch::new();
     clean().0.iter().for_each(|(name, content)| _ = scratch.write(&format!("gtfs/{name}"), content));
-    let loaded =
-        schedule::load(&mut Archive::open(&scratch.path("gtfs"), None).unwrap(), None, &|_| {}).unwrap();
+    let loaded = schedule::load(
+        &mut Archive::open(&scratch.path("gtfs"), None).unwrap(),
+        &Default::default(),
+        &|_| {},
+    )
+    .unwrap();
     assert_eq!((essence(&loaded), &loaded.hash), (essence(&clean().load()), &clean().load().hash));
 }
 

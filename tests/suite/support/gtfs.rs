@@ -127,5 +127,5 @@ impl Gtfs {
 pub fn load(zip: &[u8], inner: Option<&str>) -> Result<Arc<Schedule>, LoadError> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(zip).unwrap();
-    schedule::load(&mut Archive::open(file.path(), inner)?, None, &|_| {}).map(Arc::new)
+    schedule::load(&mut Archive::open(file.path(), inner)?, &Default::default(), &|_| {}).map(Arc::new)
 }
