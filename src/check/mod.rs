@@ -17,8 +17,8 @@ use self::cached_copy::CachedCopy;
 use crate::config::Config;
 use crate::fetch::{Fetcher, Patience, Session};
 use crate::model::{
-    Agency, Failure, FailureKind, Feed, FeedIndex, FeedKind, Incident, Outcome, Place, Poll, Time,
-    Validators, cores, lock,
+    Agency, Failure, FailureKind, Feed, FeedIndex, FeedKind, Incident, Outcome, Poll, Time, Validators,
+    cores, lock,
 };
 use crate::realtime::{Undecodable, decode, is_page};
 use crate::rules::Judgement;
@@ -80,19 +80,15 @@ impl Checker {
     pub async fn check(&self, agencies: &[Arc<Agency>]) -> Vec<Row> {
         let hosts = Hosts::of(agencies);
         let hosts = std::sync::Mutex::new(if self.at.is_some() { hosts.ignoring_clocks() } else { hosts });
-        let schedules =
-            agencies.iter().flat_map(|it| &it.feeds).filter(|feed| feed.kind == FeedKind::Schedule);
-        let shared: HashMap<_, _> =
-            schedules.map(sharing_key).duplicates().map(|key| (key, OnceCell::<Loaded>::new())).collect();
-        let (hosts, shared) = (&hosts, &shared);
+        let (schedules, realtime): (Vec<_>, Vec<_>) =
+            agencies.iter().flat_map(|it| &it.feeds).partition(|feed| feed.kind == FeedKind::Schedule);
+        let (shared_schedules, shared_polls) = (&Shared::among(&schedules), &Shared::among(&realtime));
+        let hosts = &hosts;
         let gather = async |(order, agency): (usize, &Arc<Agency>)| {
             let (schedule_feeds, realtime): (Vec<_>, Vec<_>) =
                 agency.feeds.iter().partition(|it| it.kind == FeedKind::Schedule);
-            let obtain = async |feed: &Feed| match shared.get(&sharing_key(feed)) {
-                Some(cell) => cell.get_or_init(|| self.schedule(agency, feed)).await.clone(),
-                None => self.schedule(agency, feed).await,
-            };
-            let polls = join_all(realtime.iter().map(|feed| self.poll(feed)));
+            let obtain = async |feed: &Feed| shared_schedules.get(feed, self.schedule(agency, feed)).await;
+            let polls = join_all(realtime.iter().map(|feed| shared_polls.get(feed, self.poll(feed))));
             let (schedules, polls) = tokio::join!(join_all(schedule_feeds.into_iter().map(obtain)), polls);
             let healths: Vec<_> =
                 realtime.iter().zip(&polls).map(|(feed, poll)| lock(hosts).observe(feed, poll)).collect();
@@ -222,16 +218,26 @@ impl Checker {
     }
 }
 
-/// Equal for schedule feeds that need only be fetched once.
-fn sharing_key(feed: &Feed) -> u64 {
-    let source = &feed.source;
-    crate::model::fingerprint((
-        &source.shown,
-        &source.headers,
-        &source.secrets,
-        source.public_only,
-        matches!(source.place, Place::Withheld(_)),
-    ))
+/// The results of the requests that several feeds have in common, each made once.
+struct Shared<T>(HashMap<u64, OnceCell<T>>);
+
+impl<T: Clone> Shared<T> {
+    fn key(feed: &Feed) -> u64 {
+        crate::model::fingerprint((feed.sharing_key(), &feed.source.inner))
+    }
+
+    fn among(feeds: &[&Feed]) -> Self {
+        Self(
+            feeds.iter().map(|feed| Self::key(feed)).duplicates().map(|key| (key, OnceCell::new())).collect(),
+        )
+    }
+
+    async fn get(&self, feed: &Feed, request: impl Future<Output = T>) -> T {
+        match self.0.get(&Self::key(feed)) {
+            Some(cell) => cell.get_or_init(|| request).await.clone(),
+            None => request.await,
+        }
+    }
 }
 
 /// All that was fetched for one agency, in the order of its feeds.

@@ -63,6 +63,15 @@ pub struct Feed {
     pub rewrite: Option<Rewrite>,
 }
 
+impl Feed {
+    /// Equal for feeds that one request can serve. A shorter deadline must not fail a feed that has a longer one.
+    pub fn sharing_key(&self) -> u64 {
+        let is_schedule = self.kind == FeedKind::Schedule;
+        let deadline = if is_schedule { self.settings.schedule_timeout } else { self.settings.timeout };
+        super::fingerprint((self.source.request_key(), is_schedule, deadline))
+    }
+}
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum,
 )]

@@ -74,6 +74,8 @@ impl Fleet {
         let recent = store.incidents(&IncidentFilter::open_since(now - Duration::from_hours(1))).await?;
         let mut incidents = recent.into_iter().into_group_map_by(|incident| incident.agency.clone());
 
+        polling.polls.forget_the_unused();
+        polling.downloads.forget_the_unused();
         polling.fetcher.configure(config);
         lock(&polling.hosts).configure(&config.agencies);
 

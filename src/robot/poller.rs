@@ -12,15 +12,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::polling::Polling;
-use super::{Backlog, FeedLog, lock, schedules};
-use crate::fetch::Session;
+use super::{Backlog, FeedLog, lock, polls, schedules};
 use crate::model::text::{span, thousands};
 use crate::model::{Agency, Ending, FeedId, FeedIndex, FeedKind, Incident, Sample, Time};
 use crate::store::FeedStatus;
 use crate::watch::{Effect, Event, Level, Mode, SavedState, Version, Watch};
-
-/// A feed's task that is this late has stalled.
-const STALLED_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Poller {
     pub agency: Arc<Agency>,
@@ -47,12 +43,16 @@ pub(super) struct FeedHandle {
     /// What the watch last said, so that async threads never wait for its lock.
     pace: Mutex<(Duration, Level)>,
     /// When its task must have moved on; never, while it fetches under a deadline of its own.
-    expected_by: Mutex<Option<Instant>>,
+    pub expected_by: Mutex<Option<Instant>>,
 }
 
 impl FeedHandle {
     pub fn interval(&self) -> Duration {
         lock(&self.pace).0
+    }
+
+    pub fn level(&self) -> Level {
+        lock(&self.pace).1
     }
 }
 
@@ -98,12 +98,19 @@ impl Poller {
             if feed.kind == FeedKind::Schedule {
                 let stored = states.get(&feed.id).map(|state| state.versions.clone()).unwrap_or_default();
                 poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(schedules::keep_fresh(
-                    own, position, stored, requests,
+                    own,
+                    position,
+                    stored,
+                    requests,
+                    polling.downloads.join(feed.sharing_key()),
                 ))));
             } else {
-                poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(
-                    own.keep_polling(position, first_poll(feed.settings.interval)),
-                )));
+                poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(polls::keep_polling(
+                    own,
+                    position,
+                    first_poll(feed.settings.interval),
+                    polling.polls.join(feed.sharing_key()),
+                ))));
             }
         }
         poller.tasks.close();
@@ -153,47 +160,6 @@ impl Poller {
     ) -> Option<T> {
         let poller = Arc::clone(self);
         tokio::task::spawn_blocking(move || read(&lock(&poller.state).watch)).await.ok()
-    }
-
-    async fn keep_polling(self: Arc<Self>, position: FeedIndex, mut due: Instant) {
-        let (feed, handle) = (&self.agency[position], self.handle_of(position));
-        let mut session = Session::default();
-        tokio::time::sleep_until(due).await;
-        if self.agency.feeds[0].kind == FeedKind::Schedule {
-            // A small schedule is worth a moment's wait, so that the first poll can be judged in full.
-            tokio::time::timeout(Duration::from_millis(500), self.schedule_settled.cancelled()).await.ok();
-        }
-        loop {
-            let late = due.elapsed();
-            *lock(&handle.expected_by) = None;
-            if lock(&handle.pace).1 == Level::Escalated {
-                session.forget_body();
-            }
-            // Boxed, so that a sleeping feed does not hold a request's worth of memory.
-            let poll = Box::pin(self.polling.poll(feed, &mut session)).await;
-            *lock(&handle.expected_by) = Some(Instant::now() + STALLED_AFTER);
-            self.polling.term.robot.metrics.count_poll(
-                &self.agency,
-                feed,
-                &poll,
-                late + session.queued,
-                session.was_slow,
-            );
-            let (health, at) = (lock(&self.polling.hosts).observe(feed, &poll), poll.at);
-            self.handle(Event::polled(position, poll, health), at).await;
-
-            // Keeping to the beat keeps feeds staggered; a poll that overran does not bring the next one forward.
-            let interval = handle.interval();
-            due = if due + interval > Instant::now() + interval / 10 {
-                due + interval
-            } else {
-                Instant::now() + interval
-            };
-            *lock(&handle.expected_by) = Some(due + STALLED_AFTER);
-            if tokio::time::timeout_at(due, handle.fetch_now.notified()).await.is_ok() {
-                due = Instant::now();
-            }
-        }
     }
 
     /// Gives an event to the watch, away from the async threads, and carries out its effects.

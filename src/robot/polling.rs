@@ -1,22 +1,30 @@
 //! What all pollers share: the network, the health of its hosts, and the bounds on work.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
 use super::priority_semaphore::PrioritySemaphore;
+use super::schedules::SharedDownload;
+use super::sharing::Sharing;
 use super::term::Term;
 use super::witness::Witnesses;
 use super::writer::Writer;
 use crate::fetch::{Fetcher, Patience, Session};
+use crate::model::text::span;
 use crate::model::{Feed, Poll, cores, lock};
 use crate::replay::Recorder;
 use crate::watch::Hosts;
+
+const LONG_PAUSE: Duration = Duration::from_mins(5);
 
 pub(super) struct Polling {
     pub term: Arc<Term>,
     pub writer: Writer,
     pub fetcher: Fetcher,
+    pub polls: Sharing<Session, Poll>,
+    pub downloads: Sharing<(), SharedDownload>,
     pub hosts: Mutex<Hosts>,
     witnesses: Witnesses,
     pub recorder: Option<Recorder>,
@@ -31,6 +39,8 @@ impl Polling {
         Self {
             writer: Writer::default(),
             fetcher: Fetcher::new(&term.robot.setup().config, Patience::Robot),
+            polls: Sharing::default(),
+            downloads: Sharing::default(),
             hosts: Mutex::default(),
             witnesses: Witnesses::default(),
             recorder: term.robot.options.record.clone().map(Recorder::new),
@@ -52,6 +62,22 @@ impl Polling {
             poll.witness =
                 self.witnesses.ask(&robot.setup().config, feed.source.is_private(), is_healthy).await;
         }
+        self.tell_of_long_pause(feed);
         poll
+    }
+
+    /// An incident would take three polls to say so.
+    pub fn tell_of_long_pause(&self, feed: &Feed) {
+        let pause = self.fetcher.pause_left(feed);
+        if pause > LONG_PAUSE {
+            let detail = format!(
+                "After an HTTP 429 it asks us to wait {}. Until then, nothing with the same key is watched. \
+                 Add the host to `rate_limits`, or lengthen `interval`.",
+                span(pause)
+            );
+            self.term
+                .robot
+                .own_failure(&format!("The server of {} has paused us", feed.source.shown), detail);
+        }
     }
 }

@@ -9,19 +9,45 @@ use tokio::time::Instant;
 use super::Robot;
 use super::lock;
 use super::poller::{Poller, contain};
-use crate::fetch::holding;
+use super::sharing::Sharer;
+use crate::fetch::{ScheduleFile, holding};
 use crate::model::memory::{BUDGET, Use};
 use crate::model::text::counted;
-use crate::model::{Failure, FailureKind, Feed, FeedIndex, Time};
+use crate::model::{Failure, FailureKind, Feed, FeedIndex, Time, Validators};
 use crate::schedule::LoadOptions;
 use crate::watch::{Download, Event, Version, Watch};
 
 /// A load waits until the budget has this much room.
 const USUAL_LOAD_BYTES: u64 = 64 << 20;
 
+/// A download that began this shortly before it was wanted is as good as one that began after.
+const AT_ONCE: Duration = Duration::from_secs(1);
+
+/// One download, for every schedule feed with its address.
+#[derive(Clone)]
+pub(super) struct SharedDownload {
+    began: Instant,
+    /// What the request was conditional on.
+    known: Option<Validators>,
+    /// No file after a 304.
+    outcome: Result<Option<Arc<ScheduleFile>>, Failure>,
+}
+
+impl SharedDownload {
+    /// Whether it says what a request that is conditional on `known` would.
+    fn answers(&self, known: Option<&Validators>) -> bool {
+        match &self.outcome {
+            _ if self.known.is_none() => true,
+            Ok(None) => self.known.as_ref() == known,
+            _ => known.is_some(),
+        }
+    }
+}
+
 struct Task {
     poller: Arc<Poller>,
     position: FeedIndex,
+    sharer: Sharer<(), SharedDownload>,
 }
 
 pub(super) async fn keep_fresh(
@@ -29,8 +55,9 @@ pub(super) async fn keep_fresh(
     position: FeedIndex,
     stored: Vec<Version>,
     mut loads: mpsc::UnboundedReceiver<String>,
+    sharer: Sharer<(), SharedDownload>,
 ) {
-    let task = Task { poller, position };
+    let task = Task { poller, position, sharer };
     let handle = task.poller.handle_of(position);
     // What is stored comes first, so that judging resumes without waiting for the network.
     while let Ok(hash) = loads.try_recv() {
@@ -38,14 +65,19 @@ pub(super) async fn keep_fresh(
     }
     stored.iter().for_each(|version| task.record(Ok(&version.hash)));
     loop {
-        let started = Instant::now();
-        Box::pin(task.refresh()).await;
+        let mut started = Instant::now();
+        Box::pin(task.refresh(None)).await;
         task.poller.schedule_settled.cancel();
         // The interval can shorten while we wait, when an incident opens.
         while started.elapsed() < handle.interval() {
             let wake = (started + handle.interval()).min(Instant::now() + Duration::from_mins(1));
             tokio::select! {
                 Some(hash) = loads.recv() => Box::pin(task.load_version(hash)).await,
+                download = task.sharer.handed_over() => {
+                    if Box::pin(task.refresh(Some(download))).await {
+                        started = Instant::now();
+                    }
+                }
                 () = handle.fetch_now.notified() => break,
                 () = tokio::time::sleep_until(wake) => {}
             }
@@ -102,14 +134,28 @@ impl Task {
         self.poller.schedule_settled.cancel();
     }
 
-    async fn refresh(&self) {
+    /// Downloads the schedule, or uses another's download. Returns false if that was of no use.
+    async fn refresh(&self, handed_over: Option<SharedDownload>) -> bool {
         let (agency, position) = (&self.poller.agency, self.position);
         let read = move |watch: &Watch| {
             (watch.published(position).cloned(), watch.wants_fresh_download(position, Time::now()))
         };
         let (published, afresh) = self.poller.read(read).await.unwrap_or_default();
+        let has_copy = |version: &&Version| self.robot().cache.path(&version.hash).exists();
+        let known = if afresh { None } else { published.as_ref().filter(has_copy).map(|it| &it.validators) };
+        let download = match handed_over {
+            Some(download) if download.answers(known) => download,
+            Some(_) => return false,
+            None => {
+                let asked = Instant::now();
+                // Only a download that is to confirm a fault must have begun after it.
+                let is_recent = |it: &SharedDownload| !afresh || it.began + AT_ONCE >= asked;
+                let request = |()| async { ((), self.download(known).await) };
+                self.sharer.get(|it| it.answers(known) && is_recent(it), request).await
+            }
+        };
         let outcome = self
-            .fetch(published.as_ref(), afresh)
+            .take_in(download, published.as_ref())
             .await
             .map_err(|it| it.kind.because(agency.secrets.clean(&it.detail, 400)));
         match &outcome {
@@ -140,23 +186,30 @@ impl Task {
         }
         let network = lock(&self.poller.polling.hosts).health(self.feed()).network;
         self.tell(Event::ScheduleFetched { feed: position, outcome, network }).await;
+        true
     }
 
-    async fn fetch(&self, published: Option<&Version>, afresh: bool) -> Result<Download, Failure> {
-        let (feed, cache) = (self.feed(), &self.robot().cache);
-        let known = published.filter(|it| !afresh && cache.path(&it.hash).exists()).map(|it| &it.validators);
-        let pass = self.poller.polling.downloading.enter(self.poller.agency.users).await;
+    async fn download(&self, known: Option<&Validators>) -> SharedDownload {
+        let (polling, began) = (&self.poller.polling, Instant::now());
+        let pass = polling.downloading.enter(self.poller.agency.users).await;
         let download =
-            Box::pin(self.poller.polling.fetcher.schedule(feed, known, cache.folder(), &|_, _| {}));
-        let Some(file) = holding(pass, Duration::from_secs(5), download).await? else {
-            return Ok(Download {
-                schedule: None,
-                validators: known.cloned().unwrap_or_default(),
-                is_afresh: false,
-            });
+            Box::pin(polling.fetcher.schedule(self.feed(), known, self.robot().cache.folder(), &|_, _| {}));
+        let outcome = holding(pass, Duration::from_secs(5), download).await;
+        polling.tell_of_long_pause(self.feed());
+        SharedDownload { began, known: known.cloned(), outcome: outcome.map(|file| file.map(Arc::new)) }
+    }
+
+    async fn take_in(
+        &self,
+        download: SharedDownload,
+        published: Option<&Version>,
+    ) -> Result<Download, Failure> {
+        let SharedDownload { known, outcome, .. } = download;
+        let Some(file) = outcome? else {
+            return Ok(Download { schedule: None, validators: known.unwrap_or_default(), is_afresh: false });
         };
         let validators = file.validators();
-        let (inner, published) = (feed.source.inner.clone(), published.map(|it| it.hash.clone()));
+        let (inner, published) = (self.feed().source.inner.clone(), published.map(|it| it.hash.clone()));
         let take_in = move |robot: &Robot, options: &LoadOptions| {
             robot.cache.take_in(file.path(), inner.as_deref(), published.as_deref(), options)
         };
