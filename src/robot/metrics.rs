@@ -24,20 +24,16 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub(super) fn count_poll(
-        &self,
-        agency: &Agency,
-        feed: &Feed,
-        poll: &Poll,
-        late: Duration,
-        was_slow: bool,
-    ) {
+    pub(super) fn count_poll(&self, agency: &Agency, feed: &Feed, poll: &Poll) {
         let labels = [
             ("agency", agency.id.to_string()),
             ("kind", feed.kind.key().to_owned()),
             ("outcome", poll.ending()),
         ];
         self.polls.get_or_create(&labels).inc();
+    }
+
+    pub(super) fn note_lateness(&self, late: Duration, was_slow: bool) {
         self.lateness
             .get_or_create(&[("feeds", if was_slow { "slow" } else { "prompt" })])
             .observe(late.as_secs_f64());

@@ -75,9 +75,10 @@ impl Polling {
                  Add the host to `rate_limits`, or lengthen `interval`.",
                 span(pause)
             );
-            self.term
-                .robot
-                .own_failure(&format!("The server of {} has paused us", feed.source.shown), detail);
+            let host = feed.source.host().filter(|_| !feed.source.shown.starts_with("${"));
+            let server =
+                host.map_or_else(|| feed.source.shown.clone(), |host| feed.source.secrets.redact(&host));
+            self.term.robot.own_failure(&format!("The server {server} has paused us"), detail);
         }
     }
 }

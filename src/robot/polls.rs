@@ -40,13 +40,7 @@ pub(super) async fn keep_polling(
                 session.forget_body();
             }
             let poll = polling.poll(feed, &mut session).await;
-            polling.term.robot.metrics.count_poll(
-                &poller.agency,
-                feed,
-                &poll,
-                late + session.queued,
-                session.was_slow,
-            );
+            polling.term.robot.metrics.note_lateness(late + session.queued, session.was_slow);
             (session, poll)
         };
         let poll = match handed_over {
@@ -54,6 +48,7 @@ pub(super) async fn keep_polling(
             None => sharer.get(|_| true, request).await,
         };
         *lock(&handle.expected_by) = Some(Instant::now() + STALLED_AFTER);
+        polling.term.robot.metrics.count_poll(&poller.agency, feed, &poll);
         let (health, at) = (lock(&polling.hosts).observe(feed, &poll), poll.at);
         poller.handle(Event::polled(position, poll, health), at).await;
 
