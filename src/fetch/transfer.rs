@@ -161,5 +161,5 @@ async fn excerpt(response: &mut Response, source: &Source) -> String {
     let text = body
         .filter(|body| matches!(sniff(body), Some(Format::Text | Format::Json | Format::Xml)))
         .unwrap_or_default();
-    source.secrets.clean(&itertools::Itertools::join(&mut lossy(&text).split_whitespace(), " "), 120)
+    source.secrets.excerpt(&text, 120)
 }

@@ -2,6 +2,7 @@
 
 pub mod address;
 mod agency;
+mod escapes;
 mod finding;
 pub mod geo;
 mod ids;

@@ -62,7 +62,7 @@ pub static UNREACHABLE: Rule = Rule {
 /// The start of a text body, for a message.
 fn excerpt(setting: &PollContext) -> String {
     let body = setting.poll.outcome.as_deref().unwrap_or_default();
-    setting.secrets.clean(&lossy(&body[..body.len().min(8192)]).split_whitespace().join(" "), 160)
+    setting.feed.source.secrets.excerpt(body, 160)
 }
 
 fn is_text(format: Format) -> bool {
