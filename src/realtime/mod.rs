@@ -1,6 +1,7 @@
 //! Bytes in; a snapshot out. Entities decode one by one, and stop updates only on request.
 
 mod fields;
+mod keeping;
 mod meaning;
 pub mod wire;
 
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use fields::{Broken, Decoder, Field, contents, fields, parts};
+pub use keeping::{clean_copy, stand_in};
 pub use meaning::*;
 use wire::{FeedEntity, FeedHeader, StopTimeUpdate, TripUpdate};
 

@@ -12,6 +12,7 @@ use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Agency, AgencyId, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits, lock};
+use crate::realtime::{clean_copy, stand_in};
 use crate::store::ScheduleCache;
 
 const EXTENSION: &str = "polls";
@@ -98,8 +99,9 @@ impl Recorder {
         record.server_time = poll.server_time;
         record.witness = poll.witness;
         if let Ok(body) = &poll.outcome {
-            GzEncoder::new(agency.secrets.mask(body).as_slice(), Compression::fast())
-                .read_to_end(&mut record.body)?;
+            let feed = &agency[position];
+            let body = clean_copy(agency, feed, body).unwrap_or_else(|| stand_in(feed, body));
+            GzEncoder::new(body.as_ref(), Compression::fast()).read_to_end(&mut record.body)?;
         }
         self.append(record)
     }

@@ -14,7 +14,7 @@ use super::Table;
 use crate::model::limits::{self, mebibytes};
 use crate::model::sniff::sniff;
 use crate::model::text::lossy;
-use crate::model::{Failure, FailureKind, short_hash};
+use crate::model::{Failure, FailureKind, Redactor, short_hash};
 
 /// Why a schedule could not be loaded at all.
 #[derive(Debug, thiserror::Error)]
@@ -115,6 +115,16 @@ impl Archive {
 
     pub(super) fn read(&mut self, table: Table) -> Result<Option<Box<dyn Read + '_>>, LoadError> {
         self.members.get(&table).map(|member| self.container.read(member)).transpose()
+    }
+
+    /// Whether any of the tables holds one of these secrets.
+    pub fn holds(&mut self, secrets: &Redactor) -> Result<bool, LoadError> {
+        for member in self.members.values() {
+            if secrets.finds_in(self.container.read(member)?)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Writes the tables as a flat zip, which has the same hash.

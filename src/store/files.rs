@@ -1,21 +1,44 @@
 //! Files in the database: evidence, and schedules for the other machines.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use anyhow::Result;
+use bytes::Bytes;
 use flate2::Compression;
-use flate2::read::{GzDecoder, GzEncoder};
+use flate2::read::GzEncoder;
+use flate2::write::GzDecoder;
 
-use super::{Store, Tx};
+use super::{Store, Tx, as_bigint};
 use crate::model::{Time, limits};
 
 const PART_BYTES: u64 = 4 << 20;
+const SLICE_BYTES: usize = 128 << 10;
 
 /// One part of an incident's evidence, compressed.
 pub struct Attachment {
     name: String,
     /// Absent when there is none, or it is over the limit: any earlier one is then removed.
     compressed: Option<Vec<u8>>,
+}
+
+/// A place in some evidence, which is read a little at a time so that a slow client holds little memory.
+pub struct EvidenceReader {
+    name: String,
+    /// In the compressed file.
+    offset: u64,
+    unread: Bytes,
+    decoder: GzDecoder<Vec<u8>>,
+}
+
+impl EvidenceReader {
+    pub fn new(incident: &str, part: &str) -> Self {
+        Self {
+            name: evidence_name(incident, part),
+            offset: 0,
+            unread: Bytes::new(),
+            decoder: GzDecoder::new(Vec::new()),
+        }
+    }
 }
 
 fn evidence_name(incident: &str, part: &str) -> String {
@@ -57,7 +80,7 @@ impl Store {
     }
 
     /// Returns whether the file is there.
-    async fn read_file(&self, name: &str, into: &mut impl std::io::Write) -> Result<bool> {
+    async fn read_file(&self, name: &str, into: &mut impl Write) -> Result<bool> {
         if !self.has_file(name).await? {
             return Ok(false);
         }
@@ -75,13 +98,34 @@ impl Store {
         self.has_file(&evidence_name(incident, part)).await
     }
 
-    pub async fn evidence(&self, incident: &str, part: &str) -> Result<Option<Vec<u8>>> {
-        let (mut compressed, mut content) = (Vec::new(), Vec::new());
-        if !self.read_file(&evidence_name(incident, part), &mut compressed).await? {
-            return Ok(None);
+    /// The next piece of some evidence; nothing at its end.
+    pub async fn read_evidence(&self, reader: &mut EvidenceReader) -> Result<Option<Vec<u8>>> {
+        while reader.decoder.get_ref().len() < SLICE_BYTES {
+            if reader.unread.is_empty() {
+                reader.unread = self.next_slice(reader).await?.into();
+            }
+            if reader.unread.is_empty() {
+                reader.decoder.try_finish()?;
+                break;
+            }
+            let taken = reader.decoder.write(&reader.unread)?;
+            anyhow::ensure!(taken > 0, "the evidence was replaced while it was read");
+            reader.unread = reader.unread.slice(taken..);
         }
-        GzDecoder::new(compressed.as_slice()).read_to_end(&mut content)?;
-        Ok(Some(content))
+        Ok(Some(std::mem::take(reader.decoder.get_mut())).filter(|piece| !piece.is_empty()))
+    }
+
+    async fn next_slice(&self, reader: &mut EvidenceReader) -> Result<Vec<u8>> {
+        let sql = "SELECT substr(data, CAST($3 AS INTEGER), CAST($4 AS INTEGER)) FROM file_parts \
+                   WHERE name = $1 AND part = $2 AND length(data) >= $3";
+        let query = sqlx::query_scalar(sql)
+            .bind(&reader.name)
+            .bind(as_bigint(reader.offset / PART_BYTES))
+            .bind(as_bigint(reader.offset % PART_BYTES + 1))
+            .bind(SLICE_BYTES as i64);
+        let slice: Vec<u8> = query.fetch_optional(&self.pool()).await?.unwrap_or_default();
+        reader.offset += slice.len() as u64;
+        Ok(slice)
     }
 
     pub async fn has_schedule(&self, hash: &str) -> Result<bool> {

@@ -25,7 +25,7 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Executor};
 
 pub use days::{DayFigures, RouteTime, RuleTime};
 pub use feeds::{CurrentFault, FeedDetail, FeedStatus, Hour, Strip};
-pub use files::Attachment;
+pub use files::{Attachment, EvidenceReader};
 pub use history::{Bucket, COARSE, FINE, FeedNumber, WatchedFeed};
 pub use incidents::{IncidentFilter, IncidentRecord};
 pub use lease::{Lease, LeaseLost};

@@ -9,18 +9,20 @@ use jiff::tz::TimeZone;
 
 use super::Store;
 use crate::fetch::{disk_failure, scratch_file};
-use crate::model::{Failure, Time, lock};
+use crate::model::{Failure, Redactor, Time, fingerprint, lock};
 use crate::schedule::{self, Archive, LoadError, LoadOptions, Schedule};
 
 pub struct ScheduleCache {
     folder: PathBuf,
     /// By hash and fallback zone: agencies that share a schedule share one index.
     loaded: Mutex<HashMap<String, Weak<Schedule>>>,
+    /// By hash and secrets: whether the tables are free of them.
+    is_clean: Mutex<HashMap<u64, bool>>,
 }
 
 impl ScheduleCache {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, loaded: Mutex::default() }
+        Self { folder, loaded: Mutex::default(), is_clean: Mutex::default() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -83,6 +85,28 @@ impl ScheduleCache {
         let schedule = self.index(&mut Archive::open(copy.path(), None)?, options)?;
         copy.persist(self.path(&schedule.hash)).map_err(|error| disk_failure(error.error))?;
         Ok(is_new.then_some(schedule))
+    }
+
+    /// Whether a stored version's tables are free of these secrets. One search runs at a time.
+    pub fn is_clean(&self, hash: &str, secrets: &Redactor) -> Result<bool, LoadError> {
+        let (mut known, key) = (lock(&self.is_clean), fingerprint((hash, secrets)));
+        if let Some(is_clean) = known.get(&key) {
+            return Ok(*is_clean);
+        }
+        let is_clean = !Archive::open(&self.path(hash), None)?.holds(secrets)?;
+        known.insert(key, is_clean);
+        Ok(is_clean)
+    }
+
+    /// A copy with nothing but the tables: no other file, and no comment.
+    pub fn tables_alone(&self, hash: &str) -> Result<PathBuf, Failure> {
+        let path = self.folder.join(format!("{hash}.tables"));
+        if !path.exists() {
+            let mut copy = scratch_file(&self.folder)?;
+            Archive::open(&self.path(hash), None)?.repack(copy.as_file_mut())?;
+            copy.persist(&path).map_err(|error| disk_failure(error.error))?;
+        }
+        Ok(path)
     }
 
     /// Makes sure that a version is on this machine's disk, if the database has it. Says whether it is.

@@ -61,9 +61,8 @@ impl PollFacts<'_> {
     }
 
     pub fn evidence(&self, finding: &Finding) -> Evidence {
-        let secrets = &self.agency.secrets;
-        let masked = |body: &Bytes| if secrets.is_empty() { body.clone() } else { secrets.mask(body).into() };
-        Evidence { response: self.body.map(masked), ids: finding.ids.clone() }
+        let response = self.body.and_then(|body| crate::realtime::clean_copy(self.agency, self.feed(), body));
+        Evidence { response, ids: finding.ids.clone() }
     }
 
     pub fn fault(&self, finding: &Finding, has_snapshot: bool) -> Fault {

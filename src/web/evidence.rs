@@ -1,16 +1,20 @@
 //! The files that show an incident, for ops and for the holder of an evidence link.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::Path;
+use futures_util::stream;
 use serde::Serialize;
 use tokio_util::io::ReaderStream;
 
 use super::App;
 use super::answer::{Answer, Refusal, attachment};
-use crate::model::{FeedKind, Incident, Time};
+use crate::model::{FeedKind, FindingKind, Incident, Time};
 use crate::render::{reproduction, shows_in_one_poll};
 use crate::robot::Robot;
-use crate::store::Attachment;
+use crate::store::{Attachment, EvidenceReader};
 
 #[derive(Serialize)]
 pub(super) struct Files {
@@ -25,27 +29,62 @@ struct File {
     what: &'static str,
 }
 
+/// Version 0.1.0 kept pages that a keyed server sent in place of its feed. They may hide the key.
+fn may_hide_a_key(robot: &Robot, incident: &Incident) -> bool {
+    let setup = robot.setup();
+    let feed = setup.config.feeds().find(|(_, feed)| feed.id == incident.feed);
+    let is_page = incident.finding.kind.is_some_and(|kind| kind != FindingKind::Truncated)
+        || incident.finding.rule.as_str() == "access-denied";
+    is_page && feed.is_none_or(|(_, feed)| !feed.source.secrets.is_empty())
+}
+
+async fn is_offered(robot: &Robot, incident: &Incident, name: &str) -> anyhow::Result<bool> {
+    let is_withheld = name == Attachment::RESPONSE && may_hide_a_key(robot, incident);
+    Ok(!is_withheld && robot.store.has_evidence(&incident.id, name).await?)
+}
+
+/// The file to offer for a schedule. One that was downloaded with a key is offered only as its tables, and only once
+/// they are seen not to hold it. Of an agency that has left the configuration, we no longer know the key.
+async fn schedule_file(
+    robot: &Arc<Robot>,
+    incident: &Incident,
+    hash: &str,
+) -> anyhow::Result<Option<PathBuf>> {
+    let Some(agency) = robot.setup().config.agency(&incident.agency).cloned() else { return Ok(None) };
+    if !robot.cache.bring(hash, &robot.store).await? {
+        return Ok(None);
+    } else if agency
+        .feeds
+        .iter()
+        .all(|feed| feed.kind != FeedKind::Schedule || feed.source.secrets.is_empty())
+    {
+        return Ok(Some(robot.cache.path(hash)));
+    }
+    let (robot, hash) = (Arc::clone(robot), hash.to_owned());
+    let search = move || match robot.cache.is_clean(&hash, &agency.secrets).unwrap_or(false) {
+        true => Ok(Some(robot.cache.tables_alone(&hash)?)),
+        false => Ok(None),
+    };
+    tokio::task::spawn_blocking(search).await?
+}
+
 /// The files that are still kept, and the command that judges them offline.
-pub(super) async fn describe(robot: &Robot, incident: &Incident) -> anyhow::Result<Files> {
+pub(super) async fn describe(robot: &Arc<Robot>, incident: &Incident) -> anyhow::Result<Files> {
     let mut files = Vec::new();
     for (name, what) in [(Attachment::RESPONSE, "response"), (Attachment::IDS, "ids")] {
-        if robot.store.has_evidence(&incident.id, name).await? {
+        if is_offered(robot, incident, name).await? {
             files.push(File { name: name.to_owned(), what });
         }
     }
     let mut is_whole = files.first().is_some_and(|file| file.name == Attachment::RESPONSE)
         || (incident.kind == FeedKind::Schedule && !incident.proof.schedules.is_empty());
     for hash in incident.proof.schedules.iter().map(|schedule| &schedule.hash) {
-        let is_kept = robot.cache.path(hash).exists() || robot.store.has_schedule(hash).await?;
+        let is_kept = schedule_file(robot, incident, hash).await?.is_some();
         files.extend(is_kept.then(|| File { name: format!("schedule-{hash}.zip"), what: "schedule" }));
         is_whole &= is_kept;
     }
-    let agency = robot
-        .setup()
-        .config
-        .agency(&incident.agency)
-        .cloned()
-        .filter(|_| is_whole && shows_in_one_poll(incident));
+    let can_reproduce = is_whole && shows_in_one_poll(incident);
+    let agency = if can_reproduce { robot.setup().config.agency(&incident.agency).cloned() } else { None };
     Ok(Files {
         files,
         at: incident.proof.at.whole_seconds(),
@@ -53,14 +92,18 @@ pub(super) async fn describe(robot: &Robot, incident: &Incident) -> anyhow::Resu
     })
 }
 
-pub(super) async fn download(robot: &Robot, incident: &Incident, file: &str) -> Answer {
+pub(super) async fn download(robot: &Arc<Robot>, incident: &Incident, file: &str) -> Answer {
     let gone = || Refusal::not_found("file, or it is no longer kept");
     if let Some(name) = [Attachment::RESPONSE, Attachment::IDS].into_iter().find(|name| *name == file) {
-        return Ok(attachment(
-            name,
-            "application/octet-stream",
-            robot.store.evidence(&incident.id, name).await?.ok_or_else(gone)?,
-        ));
+        if !is_offered(robot, incident, name).await? {
+            return Err(gone());
+        }
+        let start = (Arc::clone(robot), EvidenceReader::new(&incident.id, name));
+        let pieces = stream::try_unfold(start, async |(robot, mut reader)| {
+            let piece = robot.store.read_evidence(&mut reader).await?;
+            anyhow::Ok(piece.map(|piece| (piece, (robot, reader))))
+        });
+        return Ok(attachment(name, "application/octet-stream", Body::from_stream(pieces)));
     }
     let schedule = incident
         .proof
@@ -68,8 +111,8 @@ pub(super) async fn download(robot: &Robot, incident: &Incident, file: &str) -> 
         .iter()
         .find(|it| format!("schedule-{}.zip", it.hash) == file)
         .ok_or_else(gone)?;
-    robot.cache.bring(&schedule.hash, &robot.store).await?;
-    let zip = tokio::fs::File::open(robot.cache.path(&schedule.hash)).await.map_err(|_| gone())?;
+    let path = schedule_file(robot, incident, &schedule.hash).await?.ok_or_else(gone)?;
+    let zip = tokio::fs::File::open(path).await.map_err(|_| gone())?;
     Ok(attachment(file, "application/zip", Body::from_stream(ReaderStream::new(zip))))
 }
 

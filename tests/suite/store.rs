@@ -5,7 +5,9 @@ use feedwatch::measure::Totals;
 use feedwatch::model::{FeedId, Incident, RuleId};
 use feedwatch::notify::Consent;
 use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
-use feedwatch::store::{Attachment, Bucket, COARSE, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx};
+use feedwatch::store::{
+    Attachment, Bucket, COARSE, EvidenceReader, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx,
+};
 use jiff::tz::TimeZone;
 
 use crate::support::services::Postgres;
@@ -107,7 +109,12 @@ async fn history_adds_up_in_buckets_and_old_data_is_pruned(desk: Desk) {
         let buckets = desk.store.history(desk.feed(), width, (at(NOW - DAY), at(NOW + DAY)), width).await;
         buckets.unwrap().iter().map(|bucket| bucket.totals.polls).collect::<Vec<_>>()
     };
-    let evidence = async || desk.store.evidence(&closed.id, Attachment::RESPONSE).await.unwrap();
+    let evidence = async || {
+        if !desk.store.has_evidence(&closed.id, Attachment::RESPONSE).await.unwrap() {
+            return None;
+        }
+        desk.store.read_evidence(&mut EvidenceReader::new(&closed.id, Attachment::RESPONSE)).await.unwrap()
+    };
     assert_eq!((polls(FINE).await, polls(COARSE).await), (vec![10, 5], vec![15]));
     desk.store.prune_if_due(ME, at(NOW)).await.unwrap();
     desk.store.prune_if_due(ME, at(NOW + 3650 * DAY)).await.unwrap();
