@@ -17,6 +17,14 @@ pub fn is_key_like(name: &str) -> bool {
         ["appid", "clientid", "code", "sig", "pass", "pwd", "access", "api", "apiid", "developerid", "devid"];
     (words.iter().any(|word| name.contains(word)) && !name.contains("authority"))
         || names.contains(&name.as_str())
+        || name.strip_prefix('x').is_some_and(|name| names.contains(&name))
+}
+
+/// One long word with digits in it, such as a UUID; not a version, a date or an address.
+fn looks_like_a_key(value: &str) -> bool {
+    let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
+    let digits = value.bytes().filter(u8::is_ascii_digit).count();
+    letters + digits >= 16 && digits >= 2 && !value.contains([' ', ':', '@'])
 }
 
 /// An address as it was written, with `***` for each secret that was written out, and whether there was one.
@@ -125,10 +133,10 @@ impl Reader<'_> {
                     format!("the value of `{name}` has a line break or another control character"),
                 );
             }
-            if !Source::is_public_header(name) {
+            let is_named_as_a_key = is_key_like(name) || name.eq_ignore_ascii_case("cookie");
+            if is_named_as_a_key || (looks_like_a_key(&expanded.text) && !Source::is_public_header(name)) {
                 secrets.add(&expanded.text);
-                if expanded.variables.is_empty() && (is_key_like(name) || name.eq_ignore_ascii_case("cookie"))
-                {
+                if expanded.variables.is_empty() && is_named_as_a_key {
                     self.advise_variable(value, &format!("the secret in `{name}`"));
                 }
             }
