@@ -42,7 +42,7 @@ impl Store {
         let recent: Vec<(String, i64)> = recent
             .bind((now - Duration::from_hours(24)).millis())
             .bind(now.millis())
-            .fetch_all(&self.pool())
+            .fetch_all(self.sql())
             .await?;
         for (recipient, at) in recent {
             ledger.sent.entry(recipient).or_default().push(Time::from_millis(at));
@@ -52,7 +52,7 @@ impl Store {
             "SELECT id, CAST(body AS TEXT) FROM notices WHERE reported = 0 ORDER BY created_at",
         );
         ledger.notices =
-            self.read_all::<mail::Notice>(JsonColumn::Notice, notices.fetch_all(&self.pool()).await?);
+            self.read_all::<mail::Notice>(JsonColumn::Notice, notices.fetch_all(self.sql()).await?);
         Ok((ledger, waiting))
     }
 
@@ -62,7 +62,7 @@ impl Store {
         let rows: Vec<(String, String, Option<String>, Option<String>)> = sqlx::query_as(
             "SELECT agency, address, CAST(consent AS TEXT), CAST(preferences AS TEXT) FROM subscriptions",
         )
-        .fetch_all(&self.pool())
+        .fetch_all(self.sql())
         .await?;
         for (agency, address, consent, preferences) in rows {
             let name = format!("{address} at {agency}");
@@ -76,7 +76,7 @@ impl Store {
             ledger.subscriptions.insert((agency.into(), address), Subscription { consent, preferences });
         }
         ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions")
-            .fetch_all(&self.pool())
+            .fetch_all(self.sql())
             .await?
             .into_iter()
             .collect();
@@ -85,14 +85,14 @@ impl Store {
 
     /// Unsubscribing also withdraws what is still in the outbox.
     pub async fn set_consent(&self, agency: &str, address: &str, consent: Consent) -> Result<()> {
-        let mut tx = self.pool().begin().await?;
+        let mut tx = self.begin(super::deadline::QUERY).await?;
         let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) DO UPDATE SET consent = $3";
-        sqlx::query(sql).bind(agency).bind(address).bind(consent_text(consent)).execute(&mut *tx).await?;
+        sqlx::query(sql).bind(agency).bind(address).bind(consent_text(consent)).execute(tx.sql()).await?;
         if consent == Consent::Unsubscribed {
             let sql = "UPDATE reports SET state = 'cancelled', outcome = 'unsubscribed' WHERE state = 'queued' AND agency = $1 AND address = $2";
-            sqlx::query(sql).bind(agency).bind(address).execute(&mut *tx).await?;
+            sqlx::query(sql).bind(agency).bind(address).execute(tx.sql()).await?;
         }
-        Ok(tx.commit().await?)
+        tx.commit().await
     }
 
     pub async fn set_preferences(
@@ -106,7 +106,7 @@ impl Store {
             .bind(agency)
             .bind(address)
             .bind(encode::<mail::Preferences>(preferences)?)
-            .execute(&self.pool())
+            .execute(self.sql())
             .await?;
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Store {
     pub async fn lift_suspension(&self, address: &str) -> Result<bool> {
         Ok(sqlx::query("DELETE FROM suspensions WHERE address = $1")
             .bind(address)
-            .execute(&self.pool())
+            .execute(self.sql())
             .await?
             .rows_affected()
             > 0)
@@ -127,7 +127,7 @@ impl Store {
         );
         Ok(self.read_all::<mail::Silence>(
             JsonColumn::Silence,
-            query.bind(now.millis()).fetch_all(&self.pool()).await?,
+            query.bind(now.millis()).fetch_all(self.sql()).await?,
         ))
     }
 
@@ -137,20 +137,20 @@ impl Store {
             .bind(&silence.id)
             .bind(silence.until.millis())
             .bind(encode::<mail::Silence>(silence)?)
-            .execute(&self.pool())
+            .execute(self.sql())
             .await?;
         Ok(())
     }
 
     pub async fn lift_silence(&self, id: &str) -> Result<()> {
-        sqlx::query("DELETE FROM silences WHERE id = $1").bind(id).execute(&self.pool()).await?;
+        sqlx::query("DELETE FROM silences WHERE id = $1").bind(id).execute(self.sql()).await?;
         Ok(())
     }
 
     pub async fn link(&self, token: &str) -> Result<Option<Link>> {
         let query = sqlx::query_scalar("SELECT CAST(body AS TEXT) FROM links WHERE token = $1")
             .bind(token.replace('\0', "?"));
-        let body: Option<String> = query.fetch_optional(&self.pool()).await?;
+        let body: Option<String> = query.fetch_optional(self.sql()).await?;
         // The whole token would let ops' mail act for its recipient.
         let name = format!("the token that starts with {}", token.chars().take(6).collect::<String>());
         Ok(body.and_then(|body| self.read::<mail::Link>(JsonColumn::Link, &name, &body)))
@@ -163,14 +163,14 @@ impl Store {
         );
         Ok(self.read_all::<mail::Notice>(
             JsonColumn::Notice,
-            query.bind(from.millis()).fetch_all(&self.pool()).await?,
+            query.bind(from.millis()).fetch_all(self.sql()).await?,
         ))
     }
 
     /// When each calendar job was last due.
     pub async fn jobs(&self) -> Result<BTreeMap<String, Time>> {
         let rows: Vec<(String, i64)> =
-            sqlx::query_as("SELECT name, last_due FROM jobs").fetch_all(&self.pool()).await?;
+            sqlx::query_as("SELECT name, last_due FROM jobs").fetch_all(self.sql()).await?;
         Ok(rows.into_iter().map(|(name, at)| (name, Time::from_millis(at))).collect())
     }
 }
@@ -183,13 +183,13 @@ impl Tx {
             .bind(&notice.key)
             .bind(notice.at.millis())
             .bind(encode::<mail::Notice>(notice)?)
-            .execute(&mut *self.0)
+            .execute(self.sql())
             .await?;
         Ok(())
     }
 
     pub async fn mark_notice_reported(&mut self, key: &str) -> Result<()> {
-        sqlx::query("UPDATE notices SET reported = 1 WHERE id = $1").bind(key).execute(&mut *self.0).await?;
+        sqlx::query("UPDATE notices SET reported = 1 WHERE id = $1").bind(key).execute(self.sql()).await?;
         Ok(())
     }
 
@@ -197,18 +197,18 @@ impl Tx {
     pub async fn suspend(&mut self, address: &str, reason: &str, now: Time) -> Result<()> {
         let query =
             sqlx::query("INSERT INTO suspensions VALUES ($1, $2, $3) ON CONFLICT (address) DO NOTHING");
-        query.bind(address).bind(now.millis()).bind(reason).execute(&mut *self.0).await?;
+        query.bind(address).bind(now.millis()).bind(reason).execute(self.sql()).await?;
         let query = sqlx::query(
             "UPDATE reports SET state = 'cancelled', outcome = 'the address is suspended' WHERE state = 'queued' AND address = $1",
         );
-        query.bind(address).execute(&mut *self.0).await?;
+        query.bind(address).execute(self.sql()).await?;
         Ok(())
     }
 
     pub async fn set_job(&mut self, name: &str, last_due: Time) -> Result<()> {
         let query =
             sqlx::query("INSERT INTO jobs VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET last_due = $2");
-        query.bind(name).bind(last_due.millis()).execute(&mut *self.0).await?;
+        query.bind(name).bind(last_due.millis()).execute(self.sql()).await?;
         Ok(())
     }
 }

@@ -39,13 +39,13 @@ impl Tx {
             let sql = "INSERT INTO route_days VALUES ($1, $2, $3, $4, $5) ON CONFLICT (feed, day, route) \
                        DO UPDATE SET expected_ms = route_days.expected_ms + $4, served_ms = route_days.served_ms + $5";
             let query = sqlx::query(sql).bind(feed.0).bind(day_number(date)).bind(route);
-            query.bind(time.expected_ms).bind(time.served_ms).execute(&mut *self.0).await?;
+            query.bind(time.expected_ms).bind(time.served_ms).execute(self.sql()).await?;
         }
         for (rule, time) in &figures.rules {
             let sql = "INSERT INTO rule_days VALUES ($1, $2, $3, $4, $5) ON CONFLICT (feed, day, rule) \
                        DO UPDATE SET found_ms = rule_days.found_ms + $4, critical_ms = rule_days.critical_ms + $5";
             let query = sqlx::query(sql).bind(feed.0).bind(day_number(date)).bind(rule.as_str());
-            query.bind(time.found_ms).bind(time.critical_ms).execute(&mut *self.0).await?;
+            query.bind(time.found_ms).bind(time.critical_ms).execute(self.sql()).await?;
         }
         Ok(())
     }
@@ -59,7 +59,7 @@ impl Store {
                 .bind(FeedNumber::of(feed).0)
                 .bind(day_number(first))
                 .bind(day_number(last));
-            Ok(query.fetch_all(&self.pool()).await?)
+            Ok(query.fetch_all(self.sql()).await?)
         };
         let routes = sums(
             "SELECT route, CAST(SUM(expected_ms) AS BIGINT), CAST(SUM(served_ms) AS BIGINT) FROM route_days \

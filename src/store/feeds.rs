@@ -137,7 +137,7 @@ impl Store {
             place.table()
         );
         let rows: Vec<(String, String)> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(prefix).fetch_all(&self.pool()).await?;
+            sqlx::query_as(AssertSqlSafe(sql)).bind(prefix).fetch_all(self.sql()).await?;
         let read = |(feed, body): (String, String)| {
             self.read::<B>(place, &feed, &body).map(|live| (feed.into(), live))
         };
@@ -161,12 +161,7 @@ impl Store {
     pub async fn ask_recheck(&self, feed: &FeedId, now: Time) -> Result<bool> {
         let sql = "INSERT INTO rechecks VALUES ($1, $2, 1) ON CONFLICT (feed) DO UPDATE SET asked_at = $2, pending = 1 \
                    WHERE abs(rechecks.asked_at - $2) >= 60000";
-        Ok(sqlx::query(sql)
-            .bind(feed.as_str())
-            .bind(now.millis())
-            .execute(&self.pool())
-            .await?
-            .rows_affected()
+        Ok(sqlx::query(sql).bind(feed.as_str()).bind(now.millis()).execute(self.sql()).await?.rows_affected()
             == 1)
     }
 }
@@ -192,7 +187,7 @@ impl Tx {
             for (feed, row) in chunk {
                 query = query.bind(feed.as_str()).bind(stored::encode::<B>(row)?);
             }
-            query.execute(&mut *self.0).await?;
+            query.execute(self.sql()).await?;
         }
         Ok(())
     }
@@ -211,6 +206,6 @@ impl Tx {
 
     pub async fn take_rechecks(&mut self) -> Result<Vec<FeedId>> {
         let query = sqlx::query_scalar("UPDATE rechecks SET pending = 0 WHERE pending = 1 RETURNING feed");
-        Ok(query.fetch_all(&mut *self.0).await?.into_iter().map(|feed: String| feed.into()).collect())
+        Ok(query.fetch_all(self.sql()).await?.into_iter().map(|feed: String| feed.into()).collect())
     }
 }

@@ -74,7 +74,7 @@ impl Store {
     async fn has_file(&self, name: &str) -> Result<bool> {
         let count: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM files WHERE name = $1")
             .bind(name)
-            .fetch_one(&self.pool())
+            .fetch_one(self.sql())
             .await?;
         Ok(count > 0)
     }
@@ -88,7 +88,7 @@ impl Store {
             let query = sqlx::query_scalar("SELECT data FROM file_parts WHERE name = $1 AND part = $2")
                 .bind(name)
                 .bind(part);
-            let Some(data): Option<Vec<u8>> = query.fetch_optional(&self.pool()).await? else { break };
+            let Some(data): Option<Vec<u8>> = query.fetch_optional(self.sql()).await? else { break };
             into.write_all(&data)?;
         }
         Ok(true)
@@ -123,7 +123,7 @@ impl Store {
             .bind(as_bigint(reader.offset / PART_BYTES))
             .bind(as_bigint(reader.offset % PART_BYTES + 1))
             .bind(SLICE_BYTES as i64);
-        let slice: Vec<u8> = query.fetch_optional(&self.pool()).await?.unwrap_or_default();
+        let slice: Vec<u8> = query.fetch_optional(self.sql()).await?.unwrap_or_default();
         reader.offset += slice.len() as u64;
         Ok(slice)
     }
@@ -169,19 +169,19 @@ impl Tx {
         let query = sqlx::query(
             "INSERT INTO file_parts VALUES ($1, $2, $3) ON CONFLICT (name, part) DO UPDATE SET data = $3",
         );
-        query.bind(name).bind(part).bind(data).execute(&mut *self.0).await?;
+        query.bind(name).bind(part).bind(data).execute(self.sql()).await?;
         Ok(())
     }
 
     async fn list_file(&mut self, name: &str, bytes: usize, now: Time) -> Result<()> {
         let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING");
-        query.bind(name).bind(now.millis()).bind(bytes as i64).execute(&mut *self.0).await?;
+        query.bind(name).bind(now.millis()).bind(bytes as i64).execute(self.sql()).await?;
         Ok(())
     }
 
     pub(super) async fn delete_file(&mut self, name: &str) -> Result<()> {
         for sql in ["DELETE FROM files WHERE name = $1", "DELETE FROM file_parts WHERE name = $1"] {
-            sqlx::query(sql).bind(name).execute(&mut *self.0).await?;
+            sqlx::query(sql).bind(name).execute(self.sql()).await?;
         }
         Ok(())
     }

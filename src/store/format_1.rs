@@ -31,7 +31,7 @@ impl Tx {
             let page = sqlx::query_as(
                 "SELECT id, CAST(body AS TEXT) FROM incidents WHERE id > $1 ORDER BY id LIMIT 500",
             );
-            let rows: Vec<(String, String)> = page.bind(&after).fetch_all(&mut *self.0).await?;
+            let rows: Vec<(String, String)> = page.bind(&after).fetch_all(self.sql()).await?;
             let Some((last, _)) = rows.last() else { return Ok(()) };
             after.clone_from(last);
             for (id, body) in rows {
@@ -49,14 +49,14 @@ impl Tx {
         now: Time,
     ) -> Result<()> {
         let all = format!("SELECT feed, CAST(body AS TEXT) FROM {}", place.table());
-        let rows: Vec<(String, String)> = sqlx::query_as(AssertSqlSafe(all)).fetch_all(&mut *self.0).await?;
+        let rows: Vec<(String, String)> = sqlx::query_as(AssertSqlSafe(all)).fetch_all(self.sql()).await?;
         for (feed, body) in rows {
             if let Some(live) = self.convert(place, feed.clone(), body, convert, now).await? {
                 let update = format!("UPDATE {} SET body = $1 WHERE feed = $2", place.table());
                 sqlx::query(AssertSqlSafe(update))
                     .bind(stored::encode::<New>(&live)?)
                     .bind(feed)
-                    .execute(&mut *self.0)
+                    .execute(self.sql())
                     .await?;
             }
         }

@@ -64,7 +64,7 @@ static READ: LazyLock<String> = LazyLock::new(|| {
 impl Tx {
     /// Enters the configured feeds that are new. Each takes over what format 1 kept for its place in its list.
     pub async fn add_feeds(&mut self, config: &Config, now: Time) -> Result<()> {
-        let known: Vec<i64> = sqlx::query_scalar("SELECT number FROM feeds").fetch_all(&mut *self.0).await?;
+        let known: Vec<i64> = sqlx::query_scalar("SELECT number FROM feeds").fetch_all(self.sql()).await?;
         let known: std::collections::HashSet<_> = known.into_iter().map(FeedNumber).collect();
         for (agency, feed) in config.feeds().filter(|(_, feed)| !known.contains(&FeedNumber::of(&feed.id))) {
             let number = FeedNumber::of(&feed.id);
@@ -75,11 +75,11 @@ impl Tx {
                 .bind(feed.kind.key())
                 .bind(&feed.source.shown)
                 .bind(now.millis())
-                .execute(&mut *self.0)
+                .execute(self.sql())
                 .await?;
             let place = FeedNumber::hash_of(&format!("{}/{}/{}", agency.id, feed.kind.key(), feed.ordinal));
             let adopt = sqlx::query("UPDATE history SET feed = $1 WHERE width IN (300, 3600) AND feed = $2");
-            adopt.bind(number.0).bind(place.0).execute(&mut *self.0).await?;
+            adopt.bind(number.0).bind(place.0).execute(self.sql()).await?;
         }
         Ok(())
     }
@@ -94,7 +94,7 @@ impl Tx {
             .values()
             .into_iter()
             .fold(query, |query, value| query.bind(value))
-            .execute(&mut *self.0)
+            .execute(self.sql())
             .await?;
         Ok(())
     }
@@ -106,7 +106,7 @@ impl Store {
         let query = sqlx::query_as(
             "SELECT id, kind, source FROM feeds WHERE agency = $1 ORDER BY added_at, kind, source",
         );
-        let rows: Vec<(String, String, String)> = query.bind(agency).fetch_all(&self.pool()).await?;
+        let rows: Vec<(String, String, String)> = query.bind(agency).fetch_all(self.sql()).await?;
         let feed = |(id, kind, source): (String, String, String)| {
             Some(WatchedFeed { id: id.into(), kind: stored::word(&kind).ok()?, source })
         };
@@ -135,7 +135,7 @@ impl Store {
             let start = Time::from_unix(from.unix() + row.try_get::<i64, _>(0)? * step);
             Ok(Bucket { start, totals: Totals::from_values(values) })
         };
-        query.fetch_all(&self.pool()).await?.into_iter().map(bucket).collect()
+        query.fetch_all(self.sql()).await?.into_iter().map(bucket).collect()
     }
 
     /// The sum over a period, from the finest buckets that are still kept for it.

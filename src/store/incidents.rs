@@ -187,7 +187,7 @@ impl Store {
             filter.order()
         );
         let rows: Vec<Row> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(&self.pool()).await?;
+            sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(self.sql()).await?;
         let case = |rows: &[Row]| {
             let row = rows.first()?;
             let read = row.incident(rows.iter().filter_map(Row::episode).collect());
@@ -212,7 +212,7 @@ impl Store {
             filter.selection()
         );
         let rows: Vec<(String, String, String)> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(&self.pool()).await?;
+            sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(self.sql()).await?;
         let read = |(incident, recipient, body): (String, String, String)| {
             let told =
                 self.read::<mail::Told>(JsonColumn::Told, &format!("{incident} {recipient}"), &body)?;
@@ -239,7 +239,7 @@ impl Store {
             "SELECT COUNT(*) FROM incidents WHERE {}",
             filter.condition()
         )));
-        Ok(query.bind(id).bind(agency).fetch_one(&self.pool()).await?)
+        Ok(query.bind(id).bind(agency).fetch_one(self.sql()).await?)
     }
 
     pub async fn acknowledge(&self, incident: &str, acknowledgement: &Acknowledgement) -> Result<()> {
@@ -248,7 +248,7 @@ impl Store {
         query
             .bind(stored::encode::<mail::Acknowledgement>(acknowledgement)?)
             .bind(incident)
-            .execute(&self.pool())
+            .execute(self.sql())
             .await?;
         Ok(())
     }
@@ -272,7 +272,7 @@ impl Tx {
             .bind(incident.finding.cause.map(|cause| cause.to_string()).unwrap_or_default())
             .bind(as_bigint(incident.rank()))
             .bind(body_of(incident)?)
-            .execute(&mut *self.0)
+            .execute(self.sql())
             .await?;
         for (number, episode) in (0i64..).zip(incident.episodes().copied().collect::<Vec<_>>()) {
             let sql = "INSERT INTO episodes VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1), $7) ON CONFLICT (incident, number) \
@@ -285,7 +285,7 @@ impl Tx {
                 .bind(episode.last_judged_at.millis())
                 .bind(episode.recovered_at.map_or(-1, Time::millis))
                 .bind(i64::try_from(episode.down.as_millis()).unwrap_or(i64::MAX))
-                .execute(&mut *self.0)
+                .execute(self.sql())
                 .await?;
         }
         Ok(())
@@ -293,7 +293,7 @@ impl Tx {
 
     pub async fn set_waiting(&mut self, incident: &str, reason: Option<&str>) -> Result<()> {
         let query = sqlx::query("UPDATE incidents SET waiting = NULLIF($1, '') WHERE id = $2");
-        query.bind(reason.unwrap_or_default()).bind(incident).execute(&mut *self.0).await?;
+        query.bind(reason.unwrap_or_default()).bind(incident).execute(self.sql()).await?;
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ pub struct LeaseLost;
 impl Store {
     pub async fn lease(&self) -> Result<Lease> {
         let (holder, beat, beat_at) =
-            sqlx::query_as("SELECT holder, beat, beat_at FROM lease").fetch_one(&self.pool()).await?;
+            sqlx::query_as("SELECT holder, beat, beat_at FROM lease").fetch_one(self.sql()).await?;
         Ok(Lease { holder, beat, beat_at: Time::from_millis(beat_at) })
     }
 
@@ -29,14 +29,14 @@ impl Store {
     pub async fn take_lease(&self, seen: &Lease, holder: &str, now: Time) -> Result<bool> {
         let query =
             sqlx::query("UPDATE lease SET holder = $1, beat = beat + 1, beat_at = $2 WHERE beat = $3");
-        Ok(query.bind(holder).bind(now.millis()).bind(seen.beat).execute(&self.pool()).await?.rows_affected()
+        Ok(query.bind(holder).bind(now.millis()).bind(seen.beat).execute(self.sql()).await?.rows_affected()
             == 1)
     }
 
     pub async fn release_lease(&self, holder: &str) -> Result<()> {
         sqlx::query("UPDATE lease SET holder = '', beat = beat + 1 WHERE holder = $1")
             .bind(holder)
-            .execute(&self.pool())
+            .execute(self.sql())
             .await?;
         Ok(())
     }
@@ -44,11 +44,11 @@ impl Store {
     /// Begins a transaction by renewing the lease, whose row then stays locked until it ends. So no
     /// write can land after another robot has taken over; this fails with [`LeaseLost`] instead.
     pub async fn lead(&self, holder: &str, now: Time) -> Result<Tx> {
-        let mut tx = self.pool().begin().await?;
+        let mut tx = self.begin(super::deadline::QUERY).await?;
         let renewal = sqlx::query("UPDATE lease SET beat = beat + 1, beat_at = $1 WHERE holder = $2");
-        match renewal.bind(now.millis()).bind(holder).execute(&mut *tx).await?.rows_affected() {
+        match renewal.bind(now.millis()).bind(holder).execute(tx.sql()).await?.rows_affected() {
             0 => Err(LeaseLost.into()),
-            _ => Ok(Tx(tx)),
+            _ => Ok(tx),
         }
     }
 }

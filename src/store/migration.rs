@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Store, Tx};
+use super::Store;
+use super::deadline::{MIGRATION, within};
 use crate::config::Config;
 use crate::model::Time;
 
@@ -15,7 +16,7 @@ impl Store {
         } else {
             "SELECT COUNT(*) FROM sqlite_master WHERE name = $1"
         };
-        Ok(sqlx::query_scalar::<_, i64>(sql).bind(name).fetch_one(&self.pool()).await? > 0)
+        Ok(sqlx::query_scalar::<_, i64>(sql).bind(name).fetch_one(self.sql()).await? > 0)
     }
 
     /// Nothing for a database with no tables yet.
@@ -23,7 +24,7 @@ impl Store {
         if !self.has_table("format").await? {
             return Ok(self.has_table("lease").await?.then_some(1));
         }
-        let format = sqlx::query_scalar("SELECT version FROM format").fetch_one(&self.pool()).await?;
+        let format = sqlx::query_scalar("SELECT version FROM format").fetch_one(self.sql()).await?;
         anyhow::ensure!(
             format <= FORMAT,
             "the database has format {format}, from a later feedwatch than this one"
@@ -49,14 +50,14 @@ impl Store {
                 "upgrading the database from format {old} to {FORMAT}; with much history this takes a while"
             );
         }
-        sqlx::migrate!().run(&self.pool()).await?;
+        within(MIGRATION, async { Ok(sqlx::migrate!().run(&self.pool()).await?) }).await?;
         if self.format().await? == Some(FORMAT) {
             return Ok(());
         }
-        let (mut tx, now) = (Tx(self.pool().begin().await?), Time::now());
+        let (mut tx, now) = (self.begin(MIGRATION).await?, Time::now());
         // Of two robots that start together, the second waits here and then has nothing to do.
         let claim = sqlx::query("UPDATE format SET version = 2 WHERE version = 1");
-        if claim.execute(&mut *tx.0).await?.rows_affected() == 1 {
+        if claim.execute(tx.sql()).await?.rows_affected() == 1 {
             tx.convert_format_1(now).await?;
             tx.add_feeds(config, now).await?;
         }

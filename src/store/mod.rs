@@ -2,6 +2,7 @@
 
 mod audience;
 mod days;
+mod deadline;
 mod feeds;
 mod files;
 mod format_1;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyPool, AssertSqlSafe, Executor};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor};
 
 pub use days::{DayFigures, RouteTime, RuleTime};
 pub use feeds::{CurrentFault, FeedDetail, FeedStatus, Hour, Strip};
@@ -32,6 +33,7 @@ pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
 pub use schedule_cache::ScheduleCache;
 
+use self::deadline::{Sql, within};
 use crate::config::Config;
 
 pub struct Store {
@@ -42,11 +44,19 @@ pub struct Store {
 }
 
 /// A transaction of the leader's, which began by proving that it still leads.
-pub struct Tx(sqlx::Transaction<'static, Any>);
+pub struct Tx {
+    inner: sqlx::Transaction<'static, Any>,
+    /// For each statement.
+    deadline: Duration,
+}
 
 impl Tx {
+    fn sql(&mut self) -> Sql<'_> {
+        Sql::Transaction(&mut self.inner, self.deadline)
+    }
+
     pub async fn commit(self) -> Result<()> {
-        Ok(self.0.commit().await?)
+        Ok(within(self.deadline, self.inner.commit()).await?)
     }
 }
 
@@ -102,6 +112,14 @@ impl Store {
 
     fn pool(&self) -> AnyPool {
         self.pool.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn sql(&self) -> Sql<'static> {
+        Sql::Pool(self.pool())
+    }
+
+    async fn begin(&self, deadline: Duration) -> Result<Tx> {
+        Ok(Tx { inner: within(deadline, self.pool().begin()).await?, deadline })
     }
 
     /// SQLite goes on writing to a file that has been deleted, and all is lost at exit. This writes the
@@ -161,7 +179,17 @@ async fn connect_postgres(url: &str, lease: Duration) -> Result<AnyPool> {
         "SET idle_in_transaction_session_timeout = {0}; SET lock_timeout = {0}; SET client_min_messages = warning",
         lease.as_millis() / 2
     );
-    connect(AnyPoolOptions::new().max_connections(8), url, setup).await
+    // The pool's own pings have no deadline, so silent connections would fill it.
+    let options = AnyPoolOptions::new()
+        .max_connections(8)
+        .test_before_acquire(false)
+        .before_acquire(|connection, _| Box::pin(answers(connection)))
+        .after_release(|connection, _| Box::pin(answers(connection)));
+    connect(options, url, setup).await
+}
+
+async fn answers(connection: &mut sqlx::AnyConnection) -> sqlx::Result<bool> {
+    within(deadline::PING, connection.ping()).await.map(|()| true)
 }
 
 async fn connect(options: AnyPoolOptions, url: &str, setup: String) -> Result<AnyPool> {

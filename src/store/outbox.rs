@@ -39,7 +39,7 @@ impl Store {
     pub async fn queued(&self, webhooks: bool) -> Result<Vec<Queued>> {
         let sql = "SELECT id, recipient, priority, attempts, next_attempt_at FROM reports WHERE state = 'queued' AND is_webhook = $1 ORDER BY created_at";
         let rows: Vec<(String, String, i64, i64, i64)> =
-            sqlx::query_as(sql).bind(i64::from(webhooks)).fetch_all(&self.pool()).await?;
+            sqlx::query_as(sql).bind(i64::from(webhooks)).fetch_all(self.sql()).await?;
         let queued = |(id, recipient, rank, attempts, next)| Queued {
             id,
             recipient,
@@ -52,14 +52,14 @@ impl Store {
 
     pub async fn outbox_depth(&self) -> Result<i64> {
         Ok(sqlx::query_scalar("SELECT COUNT(*) FROM reports WHERE state = 'queued'")
-            .fetch_one(&self.pool())
+            .fetch_one(self.sql())
             .await?)
     }
 
     pub async fn report(&self, id: &str) -> Result<Option<Outgoing>> {
         let query = sqlx::query_scalar("SELECT CAST(body AS TEXT) FROM reports WHERE id = $1")
             .bind(id.replace('\0', "?"));
-        let body: Option<String> = query.fetch_optional(&self.pool()).await?;
+        let body: Option<String> = query.fetch_optional(self.sql()).await?;
         Ok(body.and_then(|body| self.read::<mail::Outgoing>(JsonColumn::Report, id, &body)))
     }
 
@@ -80,7 +80,7 @@ impl Store {
                     outcome,
                 }
             };
-        Ok(sqlx::query_as(sql).bind(incident).fetch_all(&self.pool()).await?.into_iter().map(row).collect())
+        Ok(sqlx::query_as(sql).bind(incident).fetch_all(self.sql()).await?.into_iter().map(row).collect())
     }
 }
 
@@ -100,7 +100,7 @@ impl Tx {
         .bind(outgoing.kind.to_string())
         .bind(&outgoing.subject)
         .bind(encode::<mail::Outgoing>(outgoing)?)
-        .execute(&mut *self.0)
+        .execute(self.sql())
         .await?;
         for link in links {
             let query = sqlx::query("INSERT INTO links VALUES ($1, $2, $3)");
@@ -108,7 +108,7 @@ impl Tx {
                 .bind(&link.token)
                 .bind(outgoing.at.millis())
                 .bind(encode::<mail::Link>(link)?)
-                .execute(&mut *self.0)
+                .execute(self.sql())
                 .await?;
         }
         Ok(())
@@ -121,17 +121,17 @@ impl Tx {
         for (incident, told) in &changes.told {
             let sql = "INSERT INTO told VALUES ($1, $2, $3, $4, $5) ON CONFLICT (incident, recipient) DO UPDATE SET thread = $3, ended = $4, body = $5";
             let query = sqlx::query(sql).bind(incident.as_str()).bind(recipient.key()).bind(&told.thread);
-            query.bind(i64::from(told.ended)).bind(encode::<mail::Told>(told)?).execute(&mut *self.0).await?;
+            query.bind(i64::from(told.ended)).bind(encode::<mail::Told>(told)?).execute(self.sql()).await?;
             sqlx::query("INSERT INTO report_incidents VALUES ($1, $2)")
                 .bind(incident.as_str())
                 .bind(id)
-                .execute(&mut *self.0)
+                .execute(self.sql())
                 .await?;
         }
         for incident in &changes.unacknowledged {
             sqlx::query("UPDATE incidents SET acknowledgement = NULL WHERE id = $1")
                 .bind(incident.as_str())
-                .execute(&mut *self.0)
+                .execute(self.sql())
                 .await?;
         }
         if let Some((agency, consent)) = &changes.invitation {
@@ -140,7 +140,7 @@ impl Tx {
                        DO UPDATE SET consent = $3 WHERE subscriptions.consent IS NULL OR subscriptions.consent = $4";
             let query =
                 sqlx::query(sql).bind(agency.as_str()).bind(&recipient.address).bind(consent_text(*consent));
-            query.bind(consent_text(Consent::InvitedOnFile)).execute(&mut *self.0).await?;
+            query.bind(consent_text(Consent::InvitedOnFile)).execute(self.sql()).await?;
         }
         Ok(())
     }
@@ -149,21 +149,21 @@ impl Tx {
     pub async fn begin_attempt(&mut self, id: &str) -> Result<bool> {
         let query =
             sqlx::query("UPDATE reports SET attempts = attempts + 1 WHERE id = $1 AND state = 'queued'");
-        Ok(query.bind(id).execute(&mut *self.0).await?.rows_affected() == 1)
+        Ok(query.bind(id).execute(self.sql()).await?.rows_affected() == 1)
     }
 
     pub async fn mark_sent(&mut self, id: &str, outcome: &str) -> Result<()> {
         sqlx::query("UPDATE reports SET state = 'sent', outcome = $1 WHERE id = $2")
             .bind(outcome)
             .bind(id)
-            .execute(&mut *self.0)
+            .execute(self.sql())
             .await?;
         Ok(())
     }
 
     pub async fn retry_at(&mut self, id: &str, at: Time, outcome: &str) -> Result<()> {
         let query = sqlx::query("UPDATE reports SET next_attempt_at = $1, outcome = $2 WHERE id = $3");
-        query.bind(at.millis()).bind(outcome).bind(id).execute(&mut *self.0).await?;
+        query.bind(at.millis()).bind(outcome).bind(id).execute(self.sql()).await?;
         Ok(())
     }
 
@@ -174,13 +174,13 @@ impl Tx {
         sqlx::query("UPDATE reports SET state = 'failed', outcome = $1 WHERE id = $2")
             .bind(outcome)
             .bind(id)
-            .execute(&mut *self.0)
+            .execute(self.sql())
             .await?;
         let sql = "UPDATE reports SET state = 'cancelled', outcome = 'the first report never arrived' \
                    WHERE state = 'queued' AND kind <> 'opened' AND recipient = $2 AND id IN \
                    (SELECT report FROM report_incidents WHERE incident IN (SELECT incident FROM told WHERE thread = $1))";
-        sqlx::query(sql).bind(id).bind(recipient).execute(&mut *self.0).await?;
-        sqlx::query("DELETE FROM told WHERE thread = $1").bind(id).execute(&mut *self.0).await?;
+        sqlx::query(sql).bind(id).bind(recipient).execute(self.sql()).await?;
+        sqlx::query("DELETE FROM told WHERE thread = $1").bind(id).execute(self.sql()).await?;
         Ok(())
     }
 }

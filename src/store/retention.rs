@@ -68,7 +68,7 @@ impl Store {
 
     async fn delete(&self, holder: &str, statement: String, now: Time) -> Result<()> {
         let mut tx = self.lead(holder, now).await?;
-        sqlx::query(AssertSqlSafe(statement)).persistent(false).execute(&mut *tx.0).await?;
+        sqlx::query(AssertSqlSafe(statement)).persistent(false).execute(tx.sql()).await?;
         tx.commit().await
     }
 
@@ -81,8 +81,8 @@ impl Store {
             let mut tx = self.lead(holder, now).await?;
             for _ in 0..200 {
                 let next = sqlx::query_scalar(AssertSqlSafe(next.as_str())).bind(after);
-                let Some(feed) = next.fetch_optional(&mut *tx.0).await? else { return tx.commit().await };
-                sqlx::query(AssertSqlSafe(delete.as_str())).bind(feed).execute(&mut *tx.0).await?;
+                let Some(feed) = next.fetch_optional(tx.sql()).await? else { return tx.commit().await };
+                sqlx::query(AssertSqlSafe(delete.as_str())).bind(feed).execute(tx.sql()).await?;
                 after = feed;
             }
             tx.commit().await?;
@@ -108,7 +108,7 @@ impl Store {
         let mut tx = self.lead(holder, now).await?;
         let files: Vec<(String, i64, i64)> =
             sqlx::query_as("SELECT name, created_at, bytes FROM files ORDER BY created_at DESC")
-                .fetch_all(&mut *tx.0)
+                .fetch_all(tx.sql())
                 .await?;
         let mut evidence_bytes = 0;
         for (name, created_at, bytes) in files {

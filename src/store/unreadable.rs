@@ -140,7 +140,7 @@ impl Tx {
     pub async fn set_aside(&mut self, row: &Unreadable, now: Time) -> Result<()> {
         let place = format!("{}.{}", row.place.table(), row.place.column());
         for sql in row.place.removals() {
-            sqlx::query(AssertSqlSafe(sql)).bind(&row.content).execute(&mut *self.0).await?;
+            sqlx::query(AssertSqlSafe(sql)).bind(&row.content).execute(self.sql()).await?;
         }
         sqlx::query("INSERT INTO set_aside VALUES ($1, $2, $3, $4, $5) ON CONFLICT (place, name, created_at) DO NOTHING")
             .bind(&place)
@@ -148,7 +148,7 @@ impl Tx {
             .bind(now.millis())
             .bind(&row.problem)
             .bind(&row.content)
-            .execute(&mut *self.0)
+            .execute(self.sql())
             .await?;
         let detail = format!(
             "The row of {}: {}. {} Its content is kept in the table set_aside, as is that of any others.",

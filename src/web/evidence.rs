@@ -14,6 +14,7 @@ use super::answer::{Answer, Refusal, attachment};
 use crate::model::{FeedKind, FindingKind, Incident, Time};
 use crate::render::{reproduction, shows_in_one_poll};
 use crate::robot::Robot;
+use crate::rules::named;
 use crate::store::{Attachment, EvidenceReader};
 
 #[derive(Serialize)]
@@ -34,7 +35,7 @@ fn may_hide_a_key(robot: &Robot, incident: &Incident) -> bool {
     let setup = robot.setup();
     let feed = setup.config.feeds().find(|(_, feed)| feed.id == incident.feed);
     let is_page = incident.finding.kind.is_some_and(|kind| kind != FindingKind::Truncated)
-        || incident.finding.rule.as_str() == "access-denied";
+        || incident.finding.rule == named::ACCESS_DENIED.id();
     is_page && feed.is_none_or(|(_, feed)| !feed.source.secrets.is_empty())
 }
 

@@ -41,7 +41,7 @@ use crate::resolve::Mention;
 
 /// The rules that other modules refer to.
 pub mod named {
-    pub use super::fetching::UNRELIABLE;
+    pub use super::fetching::{ACCESS_DENIED, UNRELIABLE};
     pub use super::freshness::{EMPTY, STALE, STALE_ENTITIES};
     pub use super::matching::UNKNOWN_TRIP;
     pub use super::schedule::{SCHEDULE_EXPIRING, SCHEDULE_IDS_CHANGING, SCHEDULE_NOT_CURRENT};
