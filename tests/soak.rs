@@ -109,7 +109,11 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
             queue_reports(&store, "me", setup.renderer(), now).await?;
             queue_digests(&store, "me", setup.renderer(), |_| jiff::tz::TimeZone::UTC, now).await?;
             send_due(&store, "me", config, false, now, &Default::default()).await?;
-            store.prune_if_due("me", now).await?.inspect(|needed| cache.prune(needed, now));
+            store
+                .prune_if_due("me", now)
+                .await?
+                .map(|pruned| pruned.needed)
+                .inspect(|needed| cache.prune(needed, now));
         }
         if minute == 1439 {
             let sizes = ["schedules", "feedwatch.db"].map(|name| bytes_in(&config.data_dir.join(name)));

@@ -62,6 +62,7 @@ pub(super) struct File {
     pub web: Option<Web>,
     pub mail: Option<Mail>,
     pub ops: Option<Ops>,
+    pub retention: Option<Retention>,
     /// The most requests to each host, such as `api.example.org: 60/h`.
     pub rate_limits: Option<BTreeMap<String, Text>>,
     /// An agency or a feed can override each of these.
@@ -85,6 +86,10 @@ pub(super) struct Web {
 pub(super) struct Mail {
     /// An smtp:// or smtps:// URL. Without it, reports are .eml files in data_dir/outbox.
     pub smtp: Option<Text>,
+    /// The name that we greet the mail server with. Default: this machine's
+    pub ehlo_name: Option<Text>,
+    /// PEM certificates to trust for the mail server, besides the system's.
+    pub ca_file: Option<Text>,
     pub from: Option<Text>,
     pub reply_to: Option<Text>,
     /// Incidents that open this close together share one report. Default: 30s
@@ -114,6 +119,16 @@ pub(super) struct Ops {
     pub daily_limit: Option<u32>,
     /// Fetched every minute while the robot is healthy.
     pub heartbeat: Option<Text>,
+}
+
+/// How long files are kept. Without a value, they are never deleted.
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Retention {
+    /// The .eml files in data_dir/outbox, such as 30d.
+    pub outbox: Option<Text>,
+    /// What `run --record` writes, such as 14d.
+    pub recordings: Option<Text>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use service::{Mail, Ops, Rate, Smtp, SmtpSecurity, Web, Webhook, WebhookFormat};
+pub use service::{Mail, Ops, Rate, Retention, Smtp, SmtpSecurity, Web, Webhook, WebhookFormat};
 pub use sources::is_key_like;
 pub use values::{parse_address, parse_count, parse_duration};
 pub use yaml::Spot;
@@ -37,6 +37,7 @@ pub struct Config {
     pub web: Web,
     pub mail: Mail,
     pub ops: Ops,
+    pub retention: Retention,
     /// By host name, with or without a port.
     pub rate_limits: BTreeMap<String, Rate>,
     pub agencies: Vec<Arc<Agency>>,

@@ -1,6 +1,7 @@
 //! The settings of the robot itself: its store, its pages, its mail and whom it tells.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use croner::Cron;
@@ -43,6 +44,14 @@ pub struct Smtp {
     pub port: u16,
     pub security: SmtpSecurity,
     pub login: Option<(String, Secret)>,
+    pub ehlo_name: Option<String>,
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Retention {
+    pub outbox: Option<Duration>,
+    pub recordings: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,7 +146,15 @@ fn parse_smtp(url: &Url) -> Result<Smtp, String> {
         ("smtp", None | Some("opportunistic"), None) => (SmtpSecurity::StartTlsIfOffered, 25),
         _ => return Err(advice.to_owned()),
     };
-    Ok(Smtp { host, port: url.port().unwrap_or(usual_port), security, login })
+    Ok(Smtp { host, port: url.port().unwrap_or(usual_port), security, login, ehlo_name: None, ca_file: None })
+}
+
+fn parse_host_name(text: &str) -> Result<String, String> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-.[]:".contains(character);
+    if text.is_empty() || !text.chars().all(is_plain) {
+        return Err("expected a host name, such as robot.example.org".to_owned());
+    }
+    Ok(text.to_owned())
 }
 
 fn parse_any_url(text: &str) -> Result<Url, String> {
@@ -182,6 +199,7 @@ impl Reader<'_> {
             web: self.web(file.web.as_ref().unwrap_or(&Default::default()), &mut secrets),
             mail: self.mail(file.mail.as_ref().unwrap_or(&Default::default()), &mut secrets),
             ops: self.ops(file.ops.as_ref().unwrap_or(&Default::default()), &mut secrets),
+            retention: self.retention(file.retention.as_ref().unwrap_or(&Default::default())),
             rate_limits,
             agencies: self.agencies(file, templates_dir.as_deref()),
             templates_dir,
@@ -263,8 +281,17 @@ impl Reader<'_> {
         let mut mailbox =
             |value: &Option<Text>| self.expanded(value.as_ref()?, &mut Redactor::default(), parse_mailbox);
         let (from, reply_to) = (mailbox(&mail.from), mailbox(&mail.reply_to));
+        let ehlo_name = mail
+            .ehlo_name
+            .as_ref()
+            .and_then(|it| self.expanded(it, &mut Redactor::default(), parse_host_name));
+        let ca_file = self.path(&mail.ca_file);
         Mail {
-            smtp: self.secret_url(&mail.smtp, secrets, parse_smtp),
+            smtp: self.secret_url(&mail.smtp, secrets, parse_smtp).map(|smtp| Smtp {
+                ehlo_name,
+                ca_file,
+                ..smtp
+            }),
             from: from
                 .unwrap_or_else(|| "feedwatch <feedwatch@localhost>".parse().expect("a valid constant")),
             reply_to,
@@ -275,6 +302,15 @@ impl Reader<'_> {
                 .unwrap_or(Duration::from_mins(20)),
             daily_limit: mail.daily_limit.unwrap_or(20),
             digest: self.parse(&mail.digest, parse_cron).unwrap_or_else(|| "0 8 * * MON".parse().ok()),
+        }
+    }
+
+    fn retention(&mut self, retention: &file::Retention) -> Retention {
+        // `1m` is more likely a month, mistyped, than a minute.
+        let least = Duration::from_hours(1);
+        Retention {
+            outbox: self.duration(&retention.outbox, least),
+            recordings: self.duration(&retention.recordings, least),
         }
     }
 

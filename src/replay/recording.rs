@@ -122,6 +122,8 @@ impl Recorder {
                 fs::copy(cache.path(hash), partial.path())?;
                 partial.persist(copies.path(hash))?;
             }
+            // So that `retention.recordings` keeps it.
+            File::options().append(true).open(copies.path(hash))?.set_modified(now.into())?;
         }
         self.append(Record {
             schedule: outcome.ok().map(str::to_owned),

@@ -11,10 +11,10 @@ use tokio_cron_scheduler::{Job, JobScheduler};
 
 use super::fleet::Fleet;
 use super::term::Term;
-use super::{lock, queue_digests};
+use super::{lock, old_files, queue_digests};
 use crate::model::text::seconds;
 use crate::model::{Agency, Time};
-use crate::store::LeaseLost;
+use crate::store::{LeaseLost, Pruned};
 use crate::watch::Event;
 
 /// The scheduler only ticks, in UTC: it would freeze a zone's offset, and forgets all at a restart. What
@@ -54,8 +54,11 @@ async fn do_what_is_due(term: &Term, fleet: &Fleet) -> Result<()> {
         fleet.poller(&agency.id).and_then(|it| it.zone()).or(agency.timezone.clone()).unwrap_or(TimeZone::UTC)
     };
     queue_digests(&robot.store, &term.holder, setup.renderer(), zone_of, now).await?;
-    if let Some(needed) = robot.store.prune_if_due(&term.holder, now).await? {
+    if let Some(Pruned { horizon, needed }) = robot.store.prune_if_due(&term.holder, now).await? {
         robot.cache.prune(&needed, now);
+        let (config, recording) = (setup.config.clone(), robot.options.record.clone());
+        tokio::task::spawn_blocking(move || old_files::delete(&config, recording.as_deref(), horizon))
+            .await??;
     }
     Ok(())
 }

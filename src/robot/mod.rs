@@ -8,6 +8,7 @@ mod history_log;
 mod jobs;
 mod leader;
 mod metrics;
+mod old_files;
 mod poller;
 mod polling;
 mod polls;

@@ -31,6 +31,7 @@ pub use history::{Bucket, COARSE, FINE, FeedNumber, WatchedFeed};
 pub use incidents::{IncidentFilter, IncidentRecord};
 pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
+pub use retention::Pruned;
 pub use schedule_cache::ScheduleCache;
 
 use self::deadline::{Sql, within};

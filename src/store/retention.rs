@@ -18,9 +18,16 @@ const fn days(count: u64) -> Duration {
 /// After an incident closes.
 const EVIDENCE_KEPT: Duration = days(14);
 
+pub struct Pruned {
+    /// The time that ages were counted from.
+    pub horizon: Time,
+    /// The hashes of the schedules that are still needed.
+    pub needed: HashSet<String>,
+}
+
 impl Store {
-    /// Once an hour, deletes what is too old. Returns the hashes of the schedules that are still needed.
-    pub async fn prune_if_due(&self, holder: &str, now: Time) -> Result<Option<HashSet<String>>> {
+    /// Once an hour, deletes what is too old.
+    pub async fn prune_if_due(&self, holder: &str, now: Time) -> Result<Option<Pruned>> {
         let jobs = self.jobs().await?;
         if jobs.get("prune").is_some_and(|last| *last <= now && now.since(*last) < Duration::from_hours(1)) {
             return Ok(None);
@@ -31,7 +38,7 @@ impl Store {
         let mut tx = self.lead(holder, now).await?;
         tx.set_job("prune", now).await?;
         tx.set_job("prune-horizon", horizon).await?;
-        tx.commit().await.map(|()| Some(needed))
+        tx.commit().await.map(|()| Some(Pruned { horizon, needed }))
     }
 
     async fn prune(&self, holder: &str, horizon: Time, now: Time) -> Result<HashSet<String>> {
