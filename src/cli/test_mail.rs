@@ -27,7 +27,7 @@ pub async fn run(options: &Options, file: &Path) -> Result<()> {
     let channel = if config.mail.smtp.is_some() { Channel::Smtp } else { Channel::File };
     let printed =
         setup.renderer().test(&Recipient { agency: None, address: address.clone(), channel }, Time::now())?;
-    let outcome = deliver(config, &printed.outgoing).await?;
+    let outcome = deliver(config, &printed.outgoing, &Default::default()).await?;
     if channel == Channel::File {
         return print(format!("`mail.smtp` is not set, so nothing was sent. The message is in {outcome}"));
     }

@@ -1,11 +1,14 @@
 //! Getting a message to where it goes: an SMTP server, a .eml file or a webhook.
 
 mod message;
+mod reply;
 mod smtp;
 mod webhook;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::model::text::printable;
@@ -13,7 +16,8 @@ use crate::notify::Channel;
 use crate::render::Outgoing;
 
 pub use message::to_mime;
-pub use smtp::greets;
+pub use reply::condemns_mailbox;
+pub use smtp::{LAST_REPLY_WITHIN, greets};
 pub use webhook::{answers, ping};
 
 /// Why a message did not go.
@@ -32,6 +36,8 @@ pub enum Obstacle {
     Later(Duration),
     /// The address does not exist, and asking again would harm our standing.
     Address,
+    /// This message is refused for good. The next may go.
+    Message,
 }
 
 impl Obstacle {
@@ -40,21 +46,19 @@ impl Obstacle {
     }
 }
 
-/// Says where the message went.
-pub async fn deliver(config: &Config, outgoing: &Outgoing) -> Result<String, Undelivered> {
-    let attempt = async {
-        match (outgoing.recipient.channel, &config.mail.smtp) {
-            (Channel::Webhook, _) => webhook::post(config, outgoing).await,
-            (Channel::Smtp, Some(server)) => smtp::send(server, &mime(config, outgoing)?).await,
-            (Channel::Smtp, None) => Err(Obstacle::Channel.because("`mail.smtp` is no longer set")),
-            (Channel::File, _) => write_eml(config, outgoing, &config.data_dir.join("outbox"))
-                .map(|path| path.display().to_string()),
-        }
+/// Says where the message went. A `stop` gives up at once only where that sends nothing.
+pub async fn deliver(
+    config: &Config,
+    outgoing: &Outgoing,
+    stop: &CancellationToken,
+) -> Result<String, Undelivered> {
+    let result = match (outgoing.recipient.channel, &config.mail.smtp) {
+        (Channel::Webhook, _) => webhook::post(config, outgoing).await,
+        (Channel::Smtp, Some(server)) => smtp::send(server, &mime(config, outgoing)?, stop).await,
+        (Channel::Smtp, None) => Err(Obstacle::Channel.because("`mail.smtp` is no longer set")),
+        (Channel::File, _) => write_eml(config, outgoing, &config.data_dir.join("outbox"))
+            .map(|path| path.display().to_string()),
     };
-    // lettre's own timeout covers only the connection.
-    let result = tokio::time::timeout(Duration::from_secs(60), attempt)
-        .await
-        .unwrap_or_else(|_| Err(Obstacle::Channel.because("no answer within 60 s")));
     result
         .map(|outcome| printable(&outcome, 400))
         .map_err(|it| it.obstacle.because(config.secrets.clean(&it.detail, 400)))
@@ -62,7 +66,7 @@ pub async fn deliver(config: &Config, outgoing: &Outgoing) -> Result<String, Und
 
 fn mime(config: &Config, outgoing: &Outgoing) -> Result<lettre::Message, Undelivered> {
     to_mime(&config.mail, outgoing)
-        .map_err(|error| Obstacle::Address.because(format!("the message cannot be built: {error}")))
+        .map_err(|error| Obstacle::Message.because(format!("the message cannot be built: {error}")))
 }
 
 /// The name is the same on every attempt, so that a repeat overwrites.

@@ -2,110 +2,139 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use lettre::Message;
 use lettre::transport::smtp::Error;
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
-use lettre::transport::smtp::client::{AsyncSmtpConnection, TlsParameters};
+use lettre::transport::smtp::client::{AsyncSmtpConnection, Certificate, TlsParameters};
 use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
 use lettre::transport::smtp::extension::{ClientId, MailParameter};
+use lettre::transport::smtp::response::Response;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
+use super::reply::{Stage, obstacle};
 use super::{Obstacle, Undelivered};
 use crate::config::{Smtp, SmtpSecurity};
+use crate::model::text::span;
 
-pub(super) async fn send(server: &Smtp, message: &Message) -> Result<String, Undelivered> {
-    let ours = |error: Error| Obstacle::Channel.because(format!("SMTP: {error}"));
-    let later = |error: Error| Obstacle::Later(Duration::ZERO).because(format!("SMTP: {error}"));
-    let mut connection = connect(server).await.map_err(ours)?;
+/// From RFC 5321, 4.5.3.2. lettre's own timeout covers only the connection.
+const REPLY_WITHIN: Duration = Duration::from_mins(5);
+const FINAL_REPLY_WITHIN: Duration = Duration::from_mins(10);
+/// For the greeting and the login, which hold up every message.
+const READY_WITHIN: Duration = Duration::from_mins(1);
+/// How long a stop waits for the reply to a message that has been handed over.
+pub const LAST_REPLY_WITHIN: Duration = Duration::from_secs(45);
+
+pub(super) async fn send(
+    server: &Smtp,
+    message: &Message,
+    stop: &CancellationToken,
+) -> Result<String, Undelivered> {
+    let stopped = || Obstacle::Later(Duration::ZERO).because("the robot was stopping");
+    let mut connection =
+        stop.run_until_cancelled(open_envelope(server, message)).await.ok_or_else(stopped)??;
+    let content = message.formatted();
+    let out_of_patience = async {
+        stop.cancelled().await;
+        tokio::time::sleep(LAST_REPLY_WITHIN).await;
+    };
+    tokio::select! {
+        reply = reply_to(Stage::Content, FINAL_REPLY_WITHIN, connection.message(&content)) => reply?,
+        // The server has all of it, so another attempt would most likely bring a second copy.
+        () = out_of_patience => return Ok("handed to the SMTP server, which had not answered when the robot stopped".to_owned()),
+    }
+    // The message is accepted whatever happens now.
+    timeout(Duration::from_secs(1), connection.quit()).await.ok();
+    Ok("accepted by the SMTP server".to_owned())
+}
+
+/// Everything up to the content. Giving up before then sends nothing.
+async fn open_envelope(server: &Smtp, message: &Message) -> Result<AsyncSmtpConnection, Undelivered> {
     let envelope = message.envelope();
     let is_international =
         envelope.to().iter().chain(envelope.from()).any(|address| !address.to_string().is_ascii());
+    let connecting = timeout(READY_WITHIN, connect(server)).await;
+    let mut connection = connecting
+        .unwrap_or_else(|_| Err(anyhow::anyhow!("no answer within {}", span(READY_WITHIN))))
+        .map_err(|error| Obstacle::Channel.because(format!("SMTP: {error}")))?;
     let parameters = is_international.then_some(MailParameter::SmtpUtfEight).into_iter().collect();
-    connection
-        .command(Mail::new(envelope.from().cloned(), parameters))
-        .await
-        .map_err(if is_international { later } else { ours })?;
-    for address in envelope.to() {
-        connection.command(Rcpt::new(address.clone(), Vec::new())).await.map_err(|error| {
-            let code = error.status().map_or(0, u16::from);
-            if refuses_address(code, &error.to_string()) {
-                Obstacle::Address.because(format!("SMTP: {error}"))
-            } else {
-                later(error)
-            }
-        })?;
+    let sender = connection.command(Mail::new(envelope.from().cloned(), parameters));
+    if let Err(refusal) = reply_to(Stage::Recipient, REPLY_WITHIN, sender).await {
+        // A server without SMTPUTF8 still takes the others' mail.
+        let obstacle = if is_international { Obstacle::Later(Duration::ZERO) } else { Obstacle::Channel };
+        return Err(Undelivered { obstacle, ..refusal });
     }
-    connection.command(Data).await.map_err(later)?;
-    connection.message(&message.formatted()).await.map_err(later)?;
-    // The message is accepted whatever happens now.
-    tokio::time::timeout(Duration::from_secs(1), connection.quit()).await.ok();
-    Ok("accepted by the SMTP server".to_owned())
+    for address in envelope.to() {
+        reply_to(Stage::Recipient, REPLY_WITHIN, connection.command(Rcpt::new(address.clone(), Vec::new())))
+            .await?;
+    }
+    // The server has yet to see the content, so it cannot be refusing that.
+    reply_to(Stage::Recipient, REPLY_WITHIN, connection.command(Data)).await?;
+    Ok(connection)
+}
+
+async fn reply_to(
+    stage: Stage,
+    deadline: Duration,
+    command: impl Future<Output = Result<Response, Error>>,
+) -> Result<(), Undelivered> {
+    match timeout(deadline, command).await {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(error)) => {
+            let text = format!("SMTP: {error}");
+            Err(obstacle(stage, error.status().map(u16::from), &text).because(text))
+        }
+        Err(_) => {
+            Err(Obstacle::Later(Duration::ZERO).because(format!("SMTP: no answer within {}", span(deadline))))
+        }
+    }
 }
 
 /// Whether the server can be reached. Nothing is sent, and we do not log in.
 pub async fn greets(server: &Smtp) -> bool {
     match greeted(server).await {
         Ok(mut connection) => {
-            tokio::time::timeout(Duration::from_secs(1), connection.quit()).await.ok();
+            timeout(Duration::from_secs(1), connection.quit()).await.ok();
             true
         }
-        Err(error) => error.status().is_some(),
+        Err(error) => error.downcast_ref().is_some_and(|error: &Error| error.status().is_some()),
     }
 }
 
-/// Whether a reply to RCPT condemns the address. Servers also use it to refuse the sender or the relay
-/// (RFC 3463: 5.7.x, 5.1.7 and 5.1.8), and 552 there means "try later" (RFC 5321, 4.5.3.1.10).
-fn refuses_address(code: u16, text: &str) -> bool {
-    let text = text.to_lowercase();
-    let is_about_us = [
-        "5.7.",
-        "5.1.7",
-        "5.1.8",
-        "relay access",
-        "relaying",
-        "unable to relay",
-        "relay not permitted",
-        "sender",
-        "authenticat",
-    ];
-    matches!(code, 501 | 550 | 551 | 553 | 554 | 556) && !is_about_us.iter().any(|sign| text.contains(sign))
+fn our_name(server: &Smtp) -> ClientId {
+    server.ehlo_name.clone().map(ClientId::Domain).unwrap_or_default()
 }
 
-async fn greeted(server: &Smtp) -> Result<AsyncSmtpConnection, Error> {
-    let wrapper = (server.security == SmtpSecurity::Tls)
-        .then(|| TlsParameters::new(server.host.clone()))
-        .transpose()?;
+fn tls(server: &Smtp) -> anyhow::Result<TlsParameters> {
+    let mut parameters = TlsParameters::builder(server.host.clone());
+    if let Some(path) = &server.ca_file {
+        let pem =
+            std::fs::read(path).map_err(|error| anyhow::anyhow!("cannot read `mail.ca_file`: {error}"))?;
+        let roots = Certificate::from_pem(&pem).context("`mail.ca_file` holds no PEM certificate")?;
+        parameters = parameters.add_root_certificate(roots);
+    }
+    Ok(parameters.build()?)
+}
+
+async fn greeted(server: &Smtp) -> anyhow::Result<AsyncSmtpConnection> {
+    let wrapper = (server.security == SmtpSecurity::Tls).then(|| tls(server)).transpose()?;
     let (address, timeout) = ((server.host.as_str(), server.port), Some(Duration::from_secs(15)));
-    AsyncSmtpConnection::connect_tokio1(address, timeout, &ClientId::default(), wrapper, None).await
+    Ok(AsyncSmtpConnection::connect_tokio1(address, timeout, &our_name(server), wrapper, None).await?)
 }
 
-async fn connect(server: &Smtp) -> Result<AsyncSmtpConnection, Error> {
+async fn connect(server: &Smtp) -> anyhow::Result<AsyncSmtpConnection> {
     let mut connection = greeted(server).await?;
     if server.security == SmtpSecurity::StartTls
         || (server.security == SmtpSecurity::StartTlsIfOffered && connection.can_starttls())
     {
-        connection.starttls(TlsParameters::new(server.host.clone())?, &ClientId::default()).await?;
+        connection.starttls(tls(server)?, &our_name(server)).await?;
     }
-    if let Some((user, password)) = server.login.as_ref().filter(|_| connection.is_encrypted()) {
-        connection
-            .auth(
-                &[Mechanism::Plain, Mechanism::Login],
-                &Credentials::new(user.clone(), password.expose().clone()),
-            )
-            .await?;
+    if let Some((user, password)) = &server.login
+        && connection.is_encrypted()
+    {
+        let credentials = Credentials::new(user.clone(), password.expose().clone());
+        connection.auth(&[Mechanism::Plain, Mechanism::Login], &credentials).await?;
     }
     Ok(connection)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::refuses_address;
-
-    #[test]
-    fn only_a_refusal_of_the_recipient_condemns_the_address() {
-        assert!(refuses_address(550, "5.1.1 no such user"));
-        assert!(!refuses_address(450, "4.2.0 greylisted"));
-        assert!(!refuses_address(554, "5.7.1 Relay access denied"));
-        assert!(!refuses_address(530, "5.7.0 Authentication required"));
-        assert!(!refuses_address(552, "too many recipients"));
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
@@ -9,6 +10,7 @@ use url::Url;
 
 use super::{Obstacle, Undelivered};
 use crate::config::Config;
+use crate::model::text::lossy;
 use crate::render::Outgoing;
 
 async fn send(config: &Config, request: impl FnOnce(Client) -> RequestBuilder) -> anyhow::Result<Response> {
@@ -42,10 +44,21 @@ pub(super) async fn post(config: &Config, outgoing: &Outgoing) -> Result<String,
     // Slack says how long to wait in a header, and Telegram in the body.
     let in_header =
         response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
-    let answer =
-        response.chunk().await.ok().flatten().and_then(|chunk| serde_json::from_slice::<Value>(&chunk).ok());
-    let seconds = in_header.or_else(|| answer?["parameters"]["retry_after"].as_u64()).unwrap_or(0);
-    Err(Obstacle::Later(Duration::from_secs(seconds.min(3600))).because(format!("HTTP {status}")))
+    let mut body = Vec::new();
+    while body.len() < 4096
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+    let seconds = in_header.or(answer["parameters"]["retry_after"].as_u64()).unwrap_or(0);
+    // 407 is our proxy's.
+    let obstacle = match status.as_u16() {
+        407 | 408 | 425 | 429 | 500.. => Obstacle::Later(Duration::from_secs(seconds.min(3600))),
+        _ => Obstacle::Message,
+    };
+    let explanation = lossy(&body).split_whitespace().join(" ");
+    Err(obstacle.because(format!("HTTP {status} {explanation}").trim_end()))
 }
 
 pub async fn ping(config: &Config, url: &Url) -> anyhow::Result<()> {

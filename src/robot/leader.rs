@@ -106,7 +106,12 @@ async fn tell_ops_directly(robot: &Robot, notice: Notice) {
     {
         let sent = async {
             anyhow::Ok(
-                crate::deliver::deliver(&setup.config, &setup.renderer().report(&report)?.outgoing).await?,
+                crate::deliver::deliver(
+                    &setup.config,
+                    &setup.renderer().report(&report)?.outgoing,
+                    &Default::default(),
+                )
+                .await?,
             )
         };
         if let Err(error) = sent.await {

@@ -45,7 +45,7 @@ pub async fn send_due(
             continue;
         }
         tx.commit().await?;
-        let outcome = deliver(config, &outgoing).await;
+        let outcome = deliver(config, &outgoing, stop).await;
         // What has been sent must be recorded, or it would be sent again.
         while let Err(error) = record(store, holder, &outgoing, &outcome, entry.attempts + 1, now).await {
             if error.is::<LeaseLost>() || stop.is_cancelled() {
