@@ -28,7 +28,7 @@ pub struct Options {
 
 fn incident_lines(case: &IncidentRecord, now: Time) -> String {
     let incident = &case.incident;
-    let told = case.told.iter().map(|told| &told.recipient.address).unique().join(", ");
+    let told = case.heard().map(|told| &told.recipient.address).unique().join(", ");
     let notes = [
         Some(incident.finding.message.clone()),
         Some(format!(

@@ -74,6 +74,13 @@ pub struct Ops {
     pub heartbeat: Option<Secret<Url>>,
 }
 
+impl Ops {
+    /// With each webhook's name.
+    pub fn addresses(&self) -> impl Iterator<Item = &String> {
+        self.emails.iter().chain(self.webhooks.iter().map(|webhook| &webhook.name))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Webhook {
     /// Stands for the URL wherever that must not be shown or stored.

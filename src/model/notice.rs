@@ -10,6 +10,8 @@ pub struct Notice {
     pub key: String,
     pub at: Time,
     pub topic: Topic,
+    /// The agency's.
+    pub zone: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +27,6 @@ impl Notice {
     pub fn own_failure(what: impl Into<String>, detail: impl std::fmt::Display, at: Time) -> Self {
         let (what, detail) = (what.into(), super::text::printable(&detail.to_string(), 1000));
         let key = format!("{} {}", at.format_utc("%F"), super::short_hash(&what, 16));
-        Self { key, at, topic: Topic::OwnFailure { what, detail } }
+        Self { key, at, zone: None, topic: Topic::OwnFailure { what, detail } }
     }
 }

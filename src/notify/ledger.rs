@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, News, Report};
+use super::{Item, News, Report, Subject};
 use crate::model::{AgencyId, FeedKind, Harm, Incident, IncidentId, Notice, Time};
 
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,10 @@ pub struct Ledger {
     pub silences: Vec<Silence>,
     /// When each recipient key had its reports of the last day, oldest first.
     pub sent: BTreeMap<String, Vec<Time>>,
+    /// The same by [`Recipient::allowance_key`].
+    pub spent: BTreeMap<String, Vec<Time>>,
+    /// The recipient keys that have something in the outbox.
+    pub queued: BTreeSet<String>,
     /// Not yet reported.
     pub notices: Vec<Notice>,
     /// In a replay, which may well begin with the fault: a feed need not have passed first.
@@ -49,6 +53,17 @@ impl Recipient {
     pub fn key(&self) -> String {
         format!("{:?}/{}/{}", self.channel, self.agency.as_deref().unwrap_or_default(), self.address)
     }
+
+    /// An address has one daily limit across all its agencies, and another if it is also ops'.
+    pub fn allowance_key(&self) -> String {
+        Self::allowance_of(&self.key())
+    }
+
+    pub fn allowance_of(key: &str) -> String {
+        let mut parts = key.splitn(3, '/');
+        let [channel, agency, address] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        format!("{channel}/{}/{address}", if agency.is_empty() { "ops" } else { "agencies" })
+    }
 }
 
 /// The last that one recipient heard of one incident.
@@ -59,6 +74,8 @@ pub struct Told {
     pub share: f64,
     pub reminders: u32,
     pub ended: bool,
+    /// The first report was refused for good, so they have heard nothing yet.
+    pub was_refused: bool,
     /// The Message-IDs of the first and the latest report.
     pub thread: String,
     pub latest: String,
@@ -135,22 +152,36 @@ pub struct Silence {
 
 impl Silence {
     pub fn covers(&self, incident: &Incident, now: Time) -> bool {
+        let subject = Subject {
+            agency: incident.agency.clone(),
+            kind: Some(incident.kind),
+            incident: Some(incident.id.clone()),
+        };
+        self.holds(&subject, now)
+    }
+
+    pub fn holds(&self, subject: &Subject, now: Time) -> bool {
         now < self.until
-            && self.agency == incident.agency
-            && self.kind.is_none_or(|kind| kind == incident.kind)
-            && self.incident.as_ref().is_none_or(|id| *id == incident.id)
+            && self.agency == subject.agency
+            && (self.kind.is_none() || self.kind == subject.kind)
+            && (self.incident.is_none() || self.incident == subject.incident)
     }
 }
 
-/// What sending a report changes. The store and the virtual reporter each apply it to their own ledger.
+impl Consent {
+    /// Once a contact's one report has arrived this way.
+    pub fn after_invitation(channel: Channel) -> Self {
+        if channel == Channel::File { Self::InvitedOnFile } else { Self::Invited }
+    }
+}
+
+/// What queueing a report changes. The store and the virtual reporter each apply it to their own ledger.
 #[derive(Default)]
 pub struct Changes {
     /// What the recipient will have heard of each incident.
     pub told: Vec<(IncidentId, Told)>,
     /// The incidents that are worse than was acknowledged, back, or another fault.
     pub unacknowledged: Vec<IncidentId>,
-    /// The agency, and the recipient's consent after its invitation.
-    pub invitation: Option<(AgencyId, Consent)>,
 }
 
 impl Report {
@@ -166,14 +197,6 @@ impl Report {
                 changes.unacknowledged.push(incident.id.clone());
             }
         }
-        if self.invites {
-            let consent = if self.recipient.channel == Channel::File {
-                Consent::InvitedOnFile
-            } else {
-                Consent::Invited
-            };
-            changes.invitation = self.recipient.agency.clone().map(|agency| (agency, consent));
-        }
         changes
     }
 
@@ -184,12 +207,20 @@ impl Report {
             share: item.incident.impact.share,
             reminders: 0,
             ended: item.news == News::Closed,
-            thread: item.earlier.as_ref().map_or(message_id, |it| &it.thread).to_owned(),
+            was_refused: false,
+            thread: item
+                .earlier
+                .as_ref()
+                .filter(|it| !it.was_refused)
+                .map_or(message_id, |it| &it.thread)
+                .to_owned(),
             latest: message_id.to_owned(),
         };
         if let (News::Reminder, Some(earlier)) = (item.news, &item.earlier) {
             told.share = earlier.share;
             told.reminders = earlier.reminders + 1;
+        } else if let Some(refused) = item.earlier.as_ref().filter(|earlier| earlier.was_refused) {
+            told.reminders = refused.reminders + 1;
         }
         told
     }
@@ -199,18 +230,24 @@ impl Ledger {
     /// After this long, that an incident was fixed is no longer news.
     pub const CLOSING_IS_NEWS: std::time::Duration = std::time::Duration::from_hours(48);
 
+    /// As if the report were queued and delivered at once.
     pub fn apply(&mut self, report: &Report, changes: Changes) {
         let key = report.recipient.key();
         for id in &changes.unacknowledged {
             self.acknowledgements.remove(id);
         }
         self.told.extend(changes.told.into_iter().map(|(incident, told)| ((incident, key.clone()), told)));
-        if let Some((agency, consent)) = changes.invitation {
-            self.subscriptions.entry((agency, report.recipient.address.clone())).or_default().consent =
-                Some(consent);
+        if let Some(agency) = report.recipient.agency.clone()
+            && report.invites
+        {
+            let subscription =
+                self.subscriptions.entry((agency, report.recipient.address.clone())).or_default();
+            subscription.consent = Some(Consent::after_invitation(report.recipient.channel));
         }
-        let times = self.sent.entry(key).or_default();
-        times.retain(|at| report.at.since(*at) < super::plan::DAY);
-        times.push(report.at);
+        let spent = self.spent.entry(report.recipient.allowance_key()).or_default();
+        for times in [self.sent.entry(key).or_default(), spent] {
+            times.retain(|at| report.at.since(*at) < super::clearance::DAY);
+            times.push(report.at);
+        }
     }
 }

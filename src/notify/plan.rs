@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-use super::{Channel, Consent, Ledger, Preferences, Recipient, Told};
+use super::clearance::{Standing, standing};
+use super::{Channel, Clearance, Item, Ledger, Letter, News, Preferences, Recipient, Report, Told};
 use crate::config::{Config, Mail};
 use crate::model::{Agency, Blame, Doubt, Ending, Incident, IncidentId, IncidentState, Notice, Time, Topic};
 
 const NEVER_PASSED: &str = "the feed has never passed, so the fault may be in our configuration";
-
-pub(super) const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Default)]
 pub struct Plan {
@@ -23,80 +21,6 @@ pub struct Plan {
     pub notices_done: Vec<String>,
     /// When to plan again if nothing changes.
     pub next: Option<Time>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Report {
-    pub at: Time,
-    pub recipient: Recipient,
-    /// The news, ranked.
-    pub items: Vec<Item>,
-    /// The recipient's other open incidents, ranked.
-    pub also_open: Vec<Incident>,
-    pub notices: Vec<Notice>,
-    /// A contact's one report, which asks whether they want more.
-    pub invites: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub incident: Incident,
-    pub news: News,
-    pub earlier: Option<Told>,
-}
-
-/// The most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum News {
-    Opened,
-    /// It has a new root cause.
-    Changed,
-    Worse,
-    Closed,
-    Reminder,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ReportKind {
-    Opened,
-    Changed,
-    Worse,
-    Closed,
-    Reminder,
-    Notice,
-    Digest,
-    Test,
-}
-
-impl std::fmt::Display for ReportKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl From<News> for ReportKind {
-    fn from(news: News) -> Self {
-        match news {
-            News::Opened => Self::Opened,
-            News::Changed => Self::Changed,
-            News::Worse => Self::Worse,
-            News::Closed => Self::Closed,
-            News::Reminder => Self::Reminder,
-        }
-    }
-}
-
-impl Report {
-    /// The item that the subject is about.
-    pub fn lead(&self) -> Option<&Item> {
-        self.items.iter().min_by_key(|item| item.news)
-    }
-
-    pub fn kind(&self) -> ReportKind {
-        self.lead().map_or(ReportKind::Notice, |item| item.news.into())
-    }
 }
 
 /// Someone who may be written to.
@@ -110,38 +34,29 @@ pub struct Addressee {
 /// The readers of one agency's reports, or of ops'.
 pub fn addressees(config: &Config, ledger: &Ledger, agency: Option<&Agency>) -> Vec<Addressee> {
     let channel = if config.mail.smtp.is_some() { Channel::Smtp } else { Channel::File };
-    let addressee = |address: &String, channel, preferences, is_stranger| {
+    let listed: Vec<_> = match agency {
+        Some(agency) => {
+            agency.subscribers.iter().chain(&agency.contacts).unique().map(|it| (it, channel)).collect()
+        }
+        None => {
+            let webhooks = config.ops.webhooks.iter().map(|webhook| (&webhook.name, Channel::Webhook));
+            config.ops.emails.iter().map(|address| (address, channel)).chain(webhooks).collect()
+        }
+    };
+    let addressee = |(address, channel): (&String, Channel)| {
         let recipient =
             Recipient { agency: agency.map(|it| it.id.clone()), address: address.clone(), channel };
-        (!ledger.suspended.contains(address)).then_some(Addressee { recipient, preferences, is_stranger })
+        match standing(config, ledger, agency, &recipient) {
+            Standing::Subscriber(preferences) => {
+                Some(Addressee { recipient, preferences, is_stranger: false })
+            }
+            // Their one report is on its way.
+            Standing::Stranger(_) if ledger.queued.contains(&recipient.key()) => None,
+            Standing::Stranger(preferences) => Some(Addressee { recipient, preferences, is_stranger: true }),
+            Standing::Asked | Standing::Barred(_) => None,
+        }
     };
-    let Some(agency) = agency else {
-        let emails = config.ops.emails.iter().map(|address| (address, channel));
-        let all = emails.chain(config.ops.webhooks.iter().map(|webhook| (&webhook.name, Channel::Webhook)));
-        return all
-            .filter_map(|(address, channel)| addressee(address, channel, Preferences::usual(true), false))
-            .collect();
-    };
-    let listed = agency.subscribers.iter().chain(&agency.contacts).unique();
-    let consenting = |address: &String| {
-        let subscription =
-            ledger.subscriptions.get(&(agency.id.clone(), address.clone())).cloned().unwrap_or_default();
-        let is_stranger = match subscription.consent {
-            Some(Consent::Unsubscribed) => return None,
-            Some(Consent::Subscribed) => false,
-            _ if agency.subscribers.contains(address) => false,
-            None => true,
-            Some(Consent::InvitedOnFile) if channel == Channel::Smtp => true,
-            Some(Consent::Invited | Consent::InvitedOnFile) => return None,
-        };
-        addressee(
-            address,
-            channel,
-            subscription.preferences.unwrap_or(Preferences::usual(agency.digest)),
-            is_stranger,
-        )
-    };
-    listed.filter_map(consenting).collect()
+    listed.into_iter().filter_map(addressee).collect()
 }
 
 /// From `first_reminder` at a rank of 100,000 to 72 times that at 100, evenly on a log scale.
@@ -151,17 +66,17 @@ fn first_reminder(mail: &Mail, rank: u64) -> Duration {
 }
 
 pub fn plan(config: &Config, ledger: &Ledger, now: Time) -> Plan {
-    let mut planner = Planner { config, ledger, now, plan: Plan::default() };
+    let mut planner = Planner { config, ledger, now, spent: ledger.spent.clone(), plan: Plan::default() };
     let ranked: Vec<_> = ledger.incidents.values().sorted_by(|a, b| Incident::by_rank(a, b)).collect();
     let (own_failures, changes): (Vec<_>, Vec<_>) =
         ledger.notices.iter().partition(|it| matches!(it.topic, Topic::OwnFailure { .. }));
     let theirs = ranked.iter().copied().filter(|incident| incident.blame == Blame::Agency);
     let mut by_agency = theirs.into_group_map_by(|incident| incident.agency.as_str());
 
-    for agency in &config.agencies {
-        if by_agency.is_empty() && changes.is_empty() {
-            break;
-        }
+    // An address that serves several agencies spends its daily limit on the most riders.
+    let rank = |agency: &Agency| by_agency.get(agency.id.as_str()).map(|incidents| incidents[0].rank());
+    let concerned = config.agencies.iter().filter(|agency| !changes.is_empty() || rank(agency).is_some());
+    for agency in concerned.sorted_by_key(|agency| std::cmp::Reverse(rank(agency))) {
         let incidents = by_agency.remove(agency.id.as_str()).unwrap_or_default();
         let is_theirs =
             |it: &&Notice| matches!(&it.topic, Topic::ScheduleChange { agency: id, .. } if *id == agency.id);
@@ -171,8 +86,8 @@ pub fn plan(config: &Config, ledger: &Ledger, now: Time) -> Plan {
         }
     }
     for addressee in addressees(config, ledger, None) {
-        planner.tell(&addressee, &ranked, config.ops.daily_limit);
-        planner.pass_on(&addressee, &own_failures, config.ops.daily_limit);
+        planner.tell(&addressee, &ranked);
+        planner.pass_on(&addressee, &own_failures);
     }
     planner.plan.notices_done = ledger.notices.iter().map(|notice| notice.key.clone()).collect();
     planner.plan
@@ -182,6 +97,8 @@ struct Planner<'a> {
     config: &'a Config,
     ledger: &'a Ledger,
     now: Time,
+    /// As in the ledger, with the reports planned so far.
+    spent: BTreeMap<String, Vec<Time>>,
     plan: Plan,
 }
 
@@ -192,12 +109,12 @@ impl Planner<'_> {
 
     fn tell_agency(&mut self, agency: &Agency, incidents: &[&Incident], notices: &[&Notice]) {
         let addressees = addressees(self.config, self.ledger, Some(agency));
-        let limit = self.config.mail.daily_limit;
+
         let mut delay = None;
         for addressee in &addressees {
-            delay = self.tell(addressee, incidents, limit).or(delay);
+            delay = self.tell(addressee, incidents).or(delay);
             if !addressee.is_stranger {
-                self.pass_on(addressee, notices, limit);
+                self.pass_on(addressee, notices);
             }
         }
         for incident in incidents.iter().filter(|incident| incident.is_open()) {
@@ -206,13 +123,20 @@ impl Planner<'_> {
                 .told
                 .range((incident.id.clone(), String::new())..)
                 .take_while(|((id, _), _)| *id == incident.id);
-            let has_heard =
-                about_it.into_iter().any(|(_, told)| told.recipient.agency.is_some() && !told.ended);
+            let has_heard = about_it
+                .into_iter()
+                .any(|(_, told)| told.recipient.agency.is_some() && !told.ended && !told.was_refused);
             let is_hearing =
                 |report: &Report| report.items.iter().any(|item| item.incident.id == incident.id);
             if has_heard || self.plan.reports.iter().rev().take(2 * addressees.len()).any(is_hearing) {
                 continue;
             }
+            let was_refused = addressees.iter().any(|it| {
+                self.ledger
+                    .told
+                    .get(&(incident.id.clone(), it.recipient.key()))
+                    .is_some_and(|told| told.was_refused)
+            });
             let reason = self
                 .hold(incident)
                 .or_else(|| self.hold_for_ops(incident).map(str::to_owned))
@@ -225,6 +149,8 @@ impl Planner<'_> {
                     NEVER_PASSED
                 } else if !addressees.iter().any(|addressee| addressee.preferences.concerns(incident)) {
                     "no subscriber has chosen these routes, or incidents at all"
+                } else if was_refused {
+                    "the mail server refused the report; another follows when a reminder is due"
                 } else {
                     delay.unwrap_or("other incidents may follow in a moment")
                 }
@@ -255,8 +181,7 @@ impl Planner<'_> {
 
     /// Why ops must look at an incident before its agency hears of it. With no ops, there is nobody to wait for.
     fn hold_for_ops(&self, incident: &Incident) -> Option<&'static str> {
-        let ops = &self.config.ops;
-        if ops.emails.is_empty() && ops.webhooks.is_empty() {
+        if self.config.ops.addresses().next().is_none() {
             None
         } else if incident.proof.doubt == Some(Doubt::NoWitness) {
             Some("nothing can show that our own network works; set `connectivity_check`")
@@ -275,7 +200,8 @@ impl Planner<'_> {
         let mail = &self.config.mail;
         let following = told.filter(|told| !told.ended);
         if let Some(closed_at) = incident.closed_at() {
-            return (following.is_some()
+            return (following.is_some_and(|told| !told.was_refused)
+                && !addressee.is_stranger
                 && incident.ending() == Some(Ending::Fixed)
                 && addressee.preferences.incidents)
                 .then_some((News::Closed, closed_at + mail.group_wait));
@@ -289,8 +215,12 @@ impl Planner<'_> {
         {
             return None;
         }
+        let next_reminder = |told: &Told| {
+            told.at + first_reminder(mail, incident.rank()).saturating_mul(1 << told.reminders.min(20))
+        };
         let (news, ready) = match following {
             None => (News::Opened, incident.episode.opened_at + mail.group_wait),
+            Some(told) if told.was_refused => (News::Opened, next_reminder(told)),
             Some(told) if incident.changed_at > told.at && incident.state == IncidentState::Failing => {
                 (News::Changed, incident.changed_at + mail.group_wait)
             }
@@ -303,26 +233,13 @@ impl Planner<'_> {
             {
                 return None;
             }
-            Some(told) => (
-                News::Reminder,
-                told.at + first_reminder(mail, incident.rank()).saturating_mul(1 << told.reminders.min(20)),
-            ),
+            Some(told) => (News::Reminder, next_reminder(told)),
         };
         Some((news, told.map_or(ready, |told| ready.max(told.at + mail.min_gap))))
     }
 
-    /// When the reader's daily limit next leaves room.
-    fn room_at(&self, addressee: &Addressee, limit: u32) -> Time {
-        if addressee.recipient.channel == Channel::Webhook {
-            return Time::default();
-        }
-        let sent = self.ledger.sent.get(&addressee.recipient.key());
-        sent.and_then(|times| times.iter().rev().nth(limit as usize - 1))
-            .map_or(Time::default(), |at| *at + DAY)
-    }
-
     /// Plans the reader's report, if one is due. Returns the reason for any delay that is worth naming.
-    fn tell(&mut self, addressee: &Addressee, incidents: &[&Incident], limit: u32) -> Option<&'static str> {
+    fn tell(&mut self, addressee: &Addressee, incidents: &[&Incident]) -> Option<&'static str> {
         let (key, now, mail) = (addressee.recipient.key(), self.now, &self.config.mail);
         let last_sent = self.ledger.sent.get(&key).and_then(|times| times.last().copied());
         let (mut items, mut also_open, mut due) = (Vec::new(), Vec::new(), None::<Time>);
@@ -339,6 +256,7 @@ impl Planner<'_> {
             }
             let may_join = |(news, ready): &(News, Time)| match news {
                 News::Reminder => *ready <= now,
+                News::Opened if told.is_some_and(|told| told.was_refused) => *ready <= now,
                 _ => *news == News::Closed || told.is_none_or(|told| told.at + mail.min_gap <= now),
             };
             match news.filter(may_join) {
@@ -349,16 +267,13 @@ impl Planner<'_> {
                 None => {}
             }
         }
-        let (due, room_at) = (due?, self.room_at(addressee, limit));
-        if now < due.max(room_at) {
-            self.wake_at(due.max(room_at));
-            return (now < room_at).then_some("the recipient has had the day's limit of reports");
+        if now < due? {
+            self.wake_at(due?);
+            return None;
+        } else if items.is_empty() {
+            return None;
         }
-        if !addressee.preferences.allows_hour(now.in_zone(&items.first()?.0.time_zone()).hour()) {
-            self.wake_at(now + Duration::from_mins(1));
-            return Some("outside the hours that the subscriber chose");
-        }
-        self.plan.reports.push(Report {
+        let report = Report {
             at: now,
             recipient: addressee.recipient.clone(),
             items: items
@@ -368,12 +283,27 @@ impl Planner<'_> {
             also_open: also_open.into_iter().cloned().collect(),
             notices: Vec::new(),
             invites: addressee.is_stranger,
-        });
-        None
+        };
+        let spent = self.spent.entry(report.recipient.allowance_key()).or_default();
+        let letter =
+            Letter { recipient: &report.recipient, kind: report.kind(), envelope: &report.envelope() };
+        match letter.clearance(self.config, self.ledger, spent, now) {
+            Clearance::Go => {
+                spent.push(now);
+                self.plan.reports.push(report);
+                None
+            }
+            Clearance::Wait { until, reason } => {
+                self.wake_at(until);
+                Some(reason)
+            }
+            Clearance::Never(reason) => Some(reason),
+        }
     }
 
-    fn pass_on(&mut self, addressee: &Addressee, notices: &[&Notice], limit: u32) {
-        if !notices.is_empty() && self.room_at(addressee, limit) <= self.now {
+    /// A notice does not go out of date, so it is queued at once, and waits in the outbox if it must.
+    fn pass_on(&mut self, addressee: &Addressee, notices: &[&Notice]) {
+        if !notices.is_empty() {
             self.plan.reports.push(Report {
                 at: self.now,
                 recipient: addressee.recipient.clone(),

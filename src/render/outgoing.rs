@@ -11,7 +11,7 @@ use super::summary::Summariser;
 use super::{Action, Digest, Link, Locale, Templates};
 use crate::config::Config;
 use crate::model::{Time, random_token};
-use crate::notify::{Channel, Recipient, Report, ReportKind};
+use crate::notify::{Channel, Envelope, Recipient, Report, ReportKind, Subject};
 
 /// A message as it is stored and sent. Every attempt sends the same one.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub struct Outgoing {
     /// The Message-IDs before it in its thread; it replies to the last.
     pub references: Vec<String>,
     pub unsubscribe: Option<String>,
+    pub envelope: Envelope,
 }
 
 pub struct Printed {
@@ -81,7 +82,7 @@ impl<'a> Renderer<'a> {
         let mut printed =
             self.print(document, links, report.kind(), report.at, &incidents.collect::<Vec<_>>())?;
         // The thread is that of the incident in the subject.
-        let lead = report.lead().and_then(|item| item.earlier.as_ref());
+        let lead = report.lead().and_then(|item| item.earlier.as_ref()).filter(|told| !told.was_refused);
         let others = report.items.iter().filter_map(|item| Some(&item.earlier.as_ref()?.thread)).take(10);
         let chain: Vec<_> = lead
             .iter()
@@ -94,6 +95,7 @@ impl<'a> Renderer<'a> {
             })
             .collect();
         printed.outgoing.references = chain.into_iter().unique().cloned().collect();
+        printed.outgoing.envelope = report.envelope();
         printed.outgoing.rank = report.items.iter().map(|item| item.incident.rank()).max().unwrap_or(0);
         Ok(printed)
     }
@@ -111,7 +113,15 @@ impl<'a> Renderer<'a> {
                 document
             }
         };
-        self.print(document, links, ReportKind::Digest, now, &[])
+        let mut printed = self.print(document, links, ReportKind::Digest, now, &[])?;
+        let whole_agency =
+            recipient.agency.clone().map(|agency| Subject { agency, kind: None, incident: None });
+        printed.outgoing.envelope = Envelope {
+            subjects: whole_agency.into_iter().collect(),
+            zone: digest.zone.iana_name().map(str::to_owned),
+            ..Envelope::default()
+        };
+        Ok(printed)
     }
 
     pub fn test(&self, recipient: &Recipient, now: Time) -> anyhow::Result<Printed> {
@@ -167,6 +177,7 @@ impl<'a> Renderer<'a> {
             text,
             html,
             references: Vec::new(),
+            envelope: Envelope::default(),
             unsubscribe: recipient.agency.as_ref().and_then(|_| links.url(Action::Unsubscribe, None)),
         };
         Ok(Printed { outgoing, links: links.made })

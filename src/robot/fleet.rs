@@ -8,17 +8,24 @@ use anyhow::Result;
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::lock;
 use super::poller::Poller;
 use super::polling::Polling;
+use super::{Role, lock};
 use crate::config::Config;
 use crate::model::text::counted;
-use crate::model::{AgencyId, Ending, FeedId, FeedKind, Time};
-use crate::store::IncidentFilter;
+use crate::model::{AgencyId, Ending, FeedId, FeedKind, Incident, Time};
+use crate::store::{FeedStatus, IncidentFilter};
+use crate::watch::SavedState;
 
 pub(super) struct Fleet {
     pub polling: Arc<Polling>,
     pollers: Mutex<HashMap<AgencyId, Arc<Poller>>>,
+}
+
+struct Stored {
+    states: HashMap<FeedId, SavedState>,
+    statuses: HashMap<FeedId, FeedStatus>,
+    incidents: HashMap<AgencyId, Vec<Incident>>,
 }
 
 impl Fleet {
@@ -51,28 +58,48 @@ impl Fleet {
         self.stop_unless(|_| false).await;
     }
 
-    async fn stop_unless(&self, keep: impl Fn(&Poller) -> bool) {
+    /// Returns those that it stopped.
+    async fn stop_unless(&self, keep: impl Fn(&Poller) -> bool) -> Vec<Arc<Poller>> {
         let stopping: Vec<_> =
             lock(&self.pollers).extract_if(|_, poller| !keep(poller)).map(|(_, poller)| poller).collect();
         futures_util::future::join_all(stopping.iter().map(|poller| poller.stop())).await;
+        stopping
     }
 
-    /// Agencies that have not changed are left running. The others restart from what is stored.
-    async fn match_configuration(&self, config: &Config) -> Result<()> {
-        let (polling, term) = (&self.polling, &self.polling.term);
-        let wanted: HashMap<_, _> = config.agencies.iter().map(|agency| (&agency.id, agency)).collect();
-        self.stop_unless(|poller| {
-            wanted.get(&poller.agency.id).is_some_and(|agency| agency.watches_like(&poller.agency))
-        })
-        .await;
+    /// Stores what the stopped pollers knew, and reads what the new ones need.
+    async fn exchange_with_store(&self, config: &Config, now: Time) -> Result<Stored> {
+        let term = &self.polling.term;
+        let store = &term.robot.store;
         self.flush().await?;
-        let (store, now) = (&term.robot.store, Time::now());
         let mut tx = store.lead(&term.holder, now).await?;
         tx.add_feeds(config, now).await?;
         tx.commit().await?;
-        let (states, statuses) = (store.states(None).await?, store.statuses(None).await?);
         let recent = store.incidents(&IncidentFilter::open_since(now - Duration::from_hours(1))).await?;
-        let mut incidents = recent.into_iter().into_group_map_by(|incident| incident.agency.clone());
+        Ok(Stored {
+            states: store.states(None).await?,
+            statuses: store.statuses(None).await?,
+            incidents: recent.into_iter().into_group_map_by(|incident| incident.agency.clone()),
+        })
+    }
+
+    /// Agencies that have not changed are left running. The others restart from what is stored; while the store is
+    /// away, they go on as they were.
+    async fn match_configuration(&self, config: &Config) -> Result<()> {
+        let polling = &self.polling;
+        let wanted: HashMap<_, _> = config.agencies.iter().map(|agency| (&agency.id, agency)).collect();
+        self.flush().await?;
+        let is_unchanged = |poller: &Poller| {
+            wanted.get(&poller.agency.id).is_some_and(|agency| agency.watches_like(&poller.agency))
+        };
+        let (stopped, now) = (self.stop_unless(is_unchanged).await, Time::now());
+        let Stored { states, statuses, mut incidents } = match self.exchange_with_store(config, now).await {
+            Ok(stored) => stored,
+            Err(error) => {
+                lock(&self.pollers).extend(stopped.iter().map(|it| (it.agency.id.clone(), it.resumed())));
+                return Err(error);
+            }
+        };
+        drop(stopped);
 
         polling.polls.forget_the_unused();
         polling.downloads.forget_the_unused();
@@ -123,12 +150,17 @@ pub(super) async fn follow_configuration(fleet: Arc<Fleet>) {
         let setup = Arc::clone(&setups.borrow_and_update());
         match fleet.match_configuration(&setup.config).await {
             Ok(()) => {
+                lock(&term.robot.health).role = Role::Leading;
                 term.has_started.cancel();
                 term.has_news.notify_one();
                 setups.changed().await.ok();
             }
             Err(error) => {
-                term.robot.own_failure("The stored state cannot be read", error);
+                let what = match term.has_started.is_cancelled() {
+                    true => "The changed configuration waits for the database",
+                    false => "The stored state cannot be read",
+                };
+                term.robot.own_failure(what, error);
                 tokio::time::sleep(Duration::from_secs(2)).await;
             }
         }

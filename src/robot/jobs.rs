@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
 use super::fleet::Fleet;
+use super::health::Trouble;
 use super::term::Term;
 use super::{lock, old_files, queue_digests};
 use crate::model::text::seconds;
@@ -68,7 +69,7 @@ pub(super) async fn beat_heart(term: Arc<Term>) {
     loop {
         let config = &term.robot.setup().config;
         if let Some(url) = &config.ops.heartbeat
-            && term.robot.health().problem().is_none()
+            && term.robot.problem().is_none()
             && let Err(error) = crate::deliver::ping(config, url.expose()).await
         {
             tracing::warn!("the heartbeat failed: {}", config.secrets.redact(&format!("{error:#}")));
@@ -108,7 +109,7 @@ pub(super) async fn watch_over(term: Arc<Term>, fleet: Arc<Fleet>) {
         }
         if round % 5 == 0 {
             let has_stalled = fleet.pollers().iter().any(|poller| poller.has_stalled());
-            lock(&term.robot.health).poller_stalled = has_stalled;
+            lock(&term.robot.health).note(Trouble::Poller, has_stalled);
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The robot: the watches driven in real time, with the store, the reporter and the senders.
 
+mod attempt;
 mod backlog;
+mod deliveries;
 mod digests;
 mod feed_log;
 mod fleet;
+mod health;
 mod history_log;
 mod jobs;
 mod leader;
@@ -34,14 +37,19 @@ use tokio_util::sync::CancellationToken;
 pub use backlog::Backlog;
 pub use digests::queue_digests;
 pub use feed_log::FeedLog;
+pub use health::Role;
 pub use metrics::Metrics;
 pub use reporter::queue_reports;
 pub use sender::send_due;
 
+use self::health::Health;
 use crate::config::Config;
 use crate::model::{Notice, Time, lock};
 use crate::render::{Renderer, Templates};
 use crate::store::{ScheduleCache, Store};
+
+const UNCLEAN_START: &str = "The robot that led before this one crashed, was killed or fell silent. Nothing was watched \
+    meanwhile. If nobody did that, look at its log, and at whether it ran out of memory.";
 
 /// What a reload replaces.
 pub struct Setup {
@@ -82,23 +90,6 @@ pub struct Robot {
     _lock: std::fs::File,
 }
 
-#[derive(Clone, Copy)]
-pub struct Health {
-    pub is_leader: bool,
-    store_reached_at: Instant,
-    poller_stalled: bool,
-}
-
-impl Health {
-    pub fn problem(&self) -> Option<&'static str> {
-        if self.store_reached_at.elapsed() > Duration::from_secs(15) {
-            Some("the store has stalled")
-        } else {
-            self.poller_stalled.then_some("the poller has stalled")
-        }
-    }
-}
-
 impl Robot {
     pub async fn open(config: Config, options: Options) -> Result<Arc<Self>> {
         let folder = &config.data_dir;
@@ -120,11 +111,7 @@ impl Robot {
             reload: Notify::new(),
             setup: watch::Sender::new(Arc::new(Setup::new(config)?)),
             options,
-            health: Mutex::new(Health {
-                is_leader: false,
-                store_reached_at: Instant::now(),
-                poller_stalled: false,
-            }),
+            health: Mutex::new(Health::starting()),
             notices: Mutex::default(),
             _lock: lock,
         }))
@@ -134,8 +121,13 @@ impl Robot {
         Arc::clone(&self.setup.borrow())
     }
 
-    pub fn health(&self) -> Health {
-        *lock(&self.health)
+    pub fn role(&self) -> Role {
+        lock(&self.health).role
+    }
+
+    /// Why the robot is not doing its job, if it is not.
+    pub fn problem(&self) -> Option<&'static str> {
+        lock(&self.health).problem(&self.setup().config.ops)
     }
 
     /// Logs a failure of our own, and has ops told of it once a day.
@@ -153,19 +145,50 @@ impl Robot {
     /// Leads whenever it can, until told to stop.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let reloading = tokio::spawn(reload::watch_file(Arc::clone(&self)));
-        while let Some(holder) = stop.run_until_cancelled(self.wait_for_lease()).await {
-            lock(&self.health).is_leader = true;
-            leader::lead(Arc::clone(&self), holder, &stop).await;
-            lock(&self.health).is_leader = false;
+        let (mut own_last, mut has_crashed) = (String::new(), false);
+        while let Some((holder, predecessor)) = stop.run_until_cancelled(self.wait_for_lease()).await {
+            lock(&self.health).role = Role::TakingOver;
+            // A robot that stops cleanly gives the lease back.
+            let was_abandoned = ![String::new(), own_last, holder.clone()].contains(&predecessor);
+            if was_abandoned {
+                self.own_failure("The robot did not stop cleanly", UNCLEAN_START);
+            }
+            if was_abandoned || has_crashed {
+                self.count_unclean_start(&holder).await;
+            }
+            has_crashed =
+                leader::lead(Arc::clone(&self), holder.clone(), &stop).await == leader::End::Crashed;
+            own_last = holder;
+            lock(&self.health).end_term();
         }
         reloading.abort();
     }
 
-    /// Returns the name under which we now hold the lease.
-    async fn wait_for_lease(&self) -> String {
+    async fn count_unclean_start(&self, holder: &str) {
+        let (now, within) = (Time::now(), Duration::from_mins(15));
+        let count = async {
+            let mut tx = self.store.lead(holder, now).await?;
+            let count = tx.add_unclean_start(now - within, now).await?;
+            // At once, in case this start is over before the first beat.
+            let notices = lock(&self.notices).clone();
+            for notice in notices {
+                tx.add_notice(&notice).await?;
+            }
+            tx.commit().await.map(|()| count)
+        };
+        if let Ok(count @ 3..) = count.await {
+            lock(&self.health).on_probation_until = Some(Instant::now() + Duration::from_mins(5));
+            let detail =
+                format!("{count} unclean starts in 15 minutes. /healthz fails until it has stayed up for 5.");
+            self.own_failure("The robot keeps restarting", detail);
+        }
+    }
+
+    /// Returns the name under which we now hold the lease, and the name that it was held under before, if any.
+    async fn wait_for_lease(&self) -> (String, String) {
         let holder = crate::model::random_token();
         let mut unchanged: Option<(i64, Instant)> = None;
-        let mut has_said = false;
+
         loop {
             let length = self.setup().config.lease;
             let attempt = async {
@@ -179,14 +202,16 @@ impl Robot {
                     || lease.holder.is_empty()
                     || lease.holder == holder
                     || since.elapsed() > length;
-                anyhow::Ok(is_free && self.store.take_lease(&lease, &holder, Time::now()).await?)
+                let is_taken = is_free && self.store.take_lease(&lease, &holder, Time::now()).await?;
+                anyhow::Ok(is_taken.then_some(lease.holder))
             };
             match attempt.await {
-                Ok(true) => return holder,
-                Ok(false) if !std::mem::replace(&mut has_said, true) => {
-                    tracing::info!("standing by: another robot leads")
+                Ok(Some(predecessor)) => return (holder, predecessor),
+                Ok(None) => {
+                    if std::mem::replace(&mut lock(&self.health).role, Role::StandingBy) != Role::StandingBy {
+                        tracing::info!("standing by: another robot leads");
+                    }
                 }
-                Ok(false) => {}
                 Err(error) => {
                     // The leader could not beat either, so its silence proves nothing.
                     unchanged = None;

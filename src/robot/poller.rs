@@ -21,7 +21,7 @@ use crate::watch::{Effect, Event, Level, Mode, SavedState, Version, Watch};
 pub(super) struct Poller {
     pub agency: Arc<Agency>,
     pub polling: Arc<Polling>,
-    state: Mutex<Watching>,
+    state: Arc<Mutex<Watching>>,
     /// One for each feed.
     feeds: Vec<FeedHandle>,
     /// Cancelled once a schedule has loaded or failed.
@@ -68,6 +68,27 @@ impl Poller {
     ) -> Arc<Self> {
         let mut watch = Watch::new(Arc::clone(agency), Mode::Continuous);
         let effects = watch.restore(|feed| states.get(&agency[feed].id).cloned(), incidents, Time::now());
+        let logs = agency.feeds.iter().map(|feed| FeedLog::new(feed, statuses.get(&feed.id))).collect();
+        let state = Arc::new(Mutex::new(Watching { watch, logs }));
+        let versions =
+            |feed: &FeedId| states.get(feed).map(|state| state.versions.clone()).unwrap_or_default();
+        Self::spawn(polling, agency, state, effects, versions, first_poll)
+    }
+
+    /// After a stop, goes on with what it knew.
+    pub fn resumed(&self) -> Arc<Self> {
+        let (state, now) = (Arc::clone(&self.state), Instant::now());
+        Self::spawn(&self.polling, &self.agency, state, Vec::new(), |_| Vec::new(), |interval| now + interval)
+    }
+
+    fn spawn(
+        polling: &Arc<Polling>,
+        agency: &Arc<Agency>,
+        state: Arc<Mutex<Watching>>,
+        effects: Vec<Effect>,
+        stored_versions: impl Fn(&FeedId) -> Vec<Version>,
+        first_poll: impl Fn(Duration) -> Instant,
+    ) -> Arc<Self> {
         let handle = |_| {
             let (loads, requests) = mpsc::unbounded_channel();
             (
@@ -81,11 +102,10 @@ impl Poller {
             )
         };
         let (feeds, load_requests): (Vec<_>, Vec<_>) = agency.feeds.iter().map(handle).unzip();
-        let logs = agency.feeds.iter().map(|feed| FeedLog::new(feed, statuses.get(&feed.id))).collect();
         let poller = Arc::new(Self {
             agency: Arc::clone(agency),
             polling: Arc::clone(polling),
-            state: Mutex::new(Watching { watch, logs }),
+            state,
             feeds,
             schedule_settled: CancellationToken::new(),
             zone: Mutex::default(),
@@ -96,7 +116,7 @@ impl Poller {
         for ((position, feed), requests) in agency.indexed_feeds().zip(load_requests) {
             let (own, stopping) = (Arc::clone(&poller), poller.stopping.clone());
             if feed.kind == FeedKind::Schedule {
-                let stored = states.get(&feed.id).map(|state| state.versions.clone()).unwrap_or_default();
+                let stored = stored_versions(&feed.id);
                 poller.tasks.spawn(stopping.run_until_cancelled_owned(Box::pin(schedules::keep_fresh(
                     own,
                     position,

@@ -58,7 +58,7 @@ impl Polling {
         let is_silent = poll.outcome.as_ref().is_err_and(|failure| failure.kind.is_silence());
         if is_silent && !lock(&self.hosts).has_witness_for(feed, poll.at) {
             let robot = &self.term.robot;
-            let is_healthy = robot.health().problem().is_none();
+            let is_healthy = robot.problem().is_none();
             poll.witness =
                 self.witnesses.ask(&robot.setup().config, feed.source.is_private(), is_healthy).await;
         }

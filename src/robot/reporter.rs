@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
+use super::health::Trouble;
 use super::term::Term;
-use crate::model::Time;
+use crate::model::{Time, lock};
 use crate::notify::plan;
 use crate::render::Renderer;
 use crate::store::{LeaseLost, Store};
@@ -54,7 +55,9 @@ pub(super) async fn run(term: Arc<Term>) {
     loop {
         let (setup, started) = (robot.setup(), Instant::now());
         let mut pause = LOOK_EVERY;
-        match queue_reports(&robot.store, &term.holder, setup.renderer(), Time::now()).await {
+        let queued = queue_reports(&robot.store, &term.holder, setup.renderer(), Time::now()).await;
+        lock(&robot.health).note(Trouble::Reporter, queued.is_err());
+        match queued {
             Ok((queued, next)) => {
                 pause = next.map_or(pause, |next| next.since(Time::now()).min(pause));
                 if queued > 0 {

@@ -9,9 +9,17 @@ use super::stored::mail::{self, consent_text, parse_consent};
 use super::stored::{Body, encode};
 use super::unreadable::JsonColumn;
 use super::{IncidentFilter, Store, Tx};
+use crate::deliver::condemns_mailbox;
 use crate::model::{IncidentId, Notice, Time};
-use crate::notify::{Consent, Ledger, Preferences, Silence, Subscription};
+use crate::notify::{Consent, Ledger, Preferences, Recipient, Silence, Subscription};
 use crate::render::Link;
+
+const DAY: Duration = Duration::from_hours(24);
+
+/// A report that was sent later than this was sent before the clock went back.
+fn latest_credible(now: Time) -> Time {
+    now + Duration::from_mins(1)
+}
 
 impl Store {
     /// From rows of a name and a body.
@@ -36,16 +44,16 @@ impl Store {
             waiting.extend(case.waiting.map(|reason| (id.clone(), reason)));
             ledger.incidents.insert(id, case.incident);
         }
-        let recent = sqlx::query_as(
-            "SELECT recipient, created_at FROM reports WHERE created_at > $1 AND created_at <= $2 ORDER BY created_at",
-        );
-        let recent: Vec<(String, i64)> = recent
-            .bind((now - Duration::from_hours(24)).millis())
-            .bind(now.millis())
-            .fetch_all(self.sql())
-            .await?;
-        for (recipient, at) in recent {
-            ledger.sent.entry(recipient).or_default().push(Time::from_millis(at));
+        // What is queued is as good as sent, lest more be written than the daily limit lets go.
+        let sql = "SELECT recipient, sent_at, CAST(0 AS BIGINT) FROM reports WHERE sent_at > $1 AND sent_at <= $2 \
+                   UNION ALL SELECT recipient, created_at, CAST(1 AS BIGINT) FROM reports WHERE state = 'queued' ORDER BY 2";
+        let recent = sqlx::query_as(sql).bind((now - DAY).millis()).bind(latest_credible(now).millis());
+        let recent: Vec<(String, i64, i64)> = recent.fetch_all(self.sql()).await?;
+        for (recipient, at, is_queued) in recent {
+            let at = Time::from_millis(at).min(now);
+            ledger.spent.entry(Recipient::allowance_of(&recipient)).or_default().push(at);
+            ledger.queued.extend((is_queued == 1).then(|| recipient.clone()));
+            ledger.sent.entry(recipient).or_default().push(at);
         }
         ledger.silences = self.silences(now).await?;
         let notices = sqlx::query_as(
@@ -56,14 +64,31 @@ impl Store {
         Ok((ledger, waiting))
     }
 
+    /// What the clearance of one recipient's messages rests on. Only what has really been sent counts as spent.
+    pub async fn ledger_of(&self, recipient: &Recipient, now: Time) -> Result<Ledger> {
+        let mut ledger = self.audience_at(&recipient.address).await?;
+        ledger.silences = self.silences(now).await?;
+        let sql = "SELECT recipient, sent_at FROM reports WHERE address = $1 AND sent_at > $2 AND sent_at <= $3 ORDER BY sent_at";
+        let query = sqlx::query_as(sql).bind(&recipient.address).bind((now - DAY).millis());
+        let sent: Vec<(String, i64)> =
+            query.bind(latest_credible(now).millis()).fetch_all(self.sql()).await?;
+        for (recipient, at) in sent {
+            ledger.spent.entry(Recipient::allowance_of(&recipient)).or_default().push(Time::from_millis(at));
+        }
+        Ok(ledger)
+    }
+
     /// A ledger with only the subscriptions and suspensions filled in.
     pub async fn audience(&self) -> Result<Ledger> {
+        self.audience_at("").await
+    }
+
+    /// Of one address, or with none, of all.
+    async fn audience_at(&self, address: &str) -> Result<Ledger> {
         let mut ledger = Ledger::default();
-        let rows: Vec<(String, String, Option<String>, Option<String>)> = sqlx::query_as(
-            "SELECT agency, address, CAST(consent AS TEXT), CAST(preferences AS TEXT) FROM subscriptions",
-        )
-        .fetch_all(self.sql())
-        .await?;
+        let sql = "SELECT agency, address, CAST(consent AS TEXT), CAST(preferences AS TEXT) FROM subscriptions WHERE $1 IN ('', address)";
+        let rows: Vec<(String, String, Option<String>, Option<String>)> =
+            sqlx::query_as(sql).bind(address).fetch_all(self.sql()).await?;
         for (agency, address, consent, preferences) in rows {
             let name = format!("{address} at {agency}");
             // They may have unsubscribed.
@@ -75,7 +100,8 @@ impl Store {
                 .and_then(|text| self.read::<mail::Preferences>(JsonColumn::Preferences, &name, &text));
             ledger.subscriptions.insert((agency.into(), address), Subscription { consent, preferences });
         }
-        ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions")
+        ledger.suspended = sqlx::query_scalar("SELECT address FROM suspensions WHERE $1 IN ('', address)")
+            .bind(address)
             .fetch_all(self.sql())
             .await?
             .into_iter()
@@ -83,16 +109,10 @@ impl Store {
         Ok(ledger)
     }
 
-    /// Unsubscribing also withdraws what is still in the outbox.
     pub async fn set_consent(&self, agency: &str, address: &str, consent: Consent) -> Result<()> {
-        let mut tx = self.begin(super::deadline::QUERY).await?;
         let sql = "INSERT INTO subscriptions (agency, address, consent) VALUES ($1, $2, $3) ON CONFLICT (agency, address) DO UPDATE SET consent = $3";
-        sqlx::query(sql).bind(agency).bind(address).bind(consent_text(consent)).execute(tx.sql()).await?;
-        if consent == Consent::Unsubscribed {
-            let sql = "UPDATE reports SET state = 'cancelled', outcome = 'unsubscribed' WHERE state = 'queued' AND agency = $1 AND address = $2";
-            sqlx::query(sql).bind(agency).bind(address).execute(tx.sql()).await?;
-        }
-        tx.commit().await
+        sqlx::query(sql).bind(agency).bind(address).bind(consent_text(consent)).execute(self.sql()).await?;
+        Ok(())
     }
 
     pub async fn set_preferences(
@@ -193,15 +213,26 @@ impl Tx {
         Ok(())
     }
 
-    /// Also withdraws what is still in the outbox for the address.
     pub async fn suspend(&mut self, address: &str, reason: &str, now: Time) -> Result<()> {
         let query =
             sqlx::query("INSERT INTO suspensions VALUES ($1, $2, $3) ON CONFLICT (address) DO NOTHING");
         query.bind(address).bind(now.millis()).bind(reason).execute(self.sql()).await?;
-        let query = sqlx::query(
-            "UPDATE reports SET state = 'cancelled', outcome = 'the address is suspended' WHERE state = 'queued' AND address = $1",
-        );
-        query.bind(address).execute(self.sql()).await?;
+        Ok(())
+    }
+
+    /// Earlier formats suspended an address on almost any permanent reply, a spent quota included.
+    pub(super) async fn lift_wrong_suspensions(&mut self) -> Result<()> {
+        let all: Vec<(String, String)> =
+            sqlx::query_as("SELECT address, reason FROM suspensions").fetch_all(self.sql()).await?;
+        for (address, reason) in all.iter().filter(|(_, reason)| !condemns_mailbox(reason)) {
+            tracing::info!(
+                "{address} is no longer suspended, since the refusal was not about the mailbox: {reason}"
+            );
+            sqlx::query("DELETE FROM suspensions WHERE address = $1")
+                .bind(address)
+                .execute(self.sql())
+                .await?;
+        }
         Ok(())
     }
 

@@ -64,6 +64,7 @@ static READ: LazyLock<String> = LazyLock::new(|| {
 impl Tx {
     /// Enters the configured feeds that are new. Each takes over what format 1 kept for its place in its list.
     pub async fn add_feeds(&mut self, config: &Config, now: Time) -> Result<()> {
+        self.inherit_subscriptions(config).await?;
         let known: Vec<i64> = sqlx::query_scalar("SELECT number FROM feeds").fetch_all(self.sql()).await?;
         let known: std::collections::HashSet<_> = known.into_iter().map(FeedNumber).collect();
         for (agency, feed) in config.feeds().filter(|(_, feed)| !known.contains(&FeedNumber::of(&feed.id))) {

@@ -23,6 +23,13 @@ pub struct IncidentRecord {
     pub waiting: Option<String>,
 }
 
+impl IncidentRecord {
+    /// Less those whose report was refused.
+    pub fn heard(&self) -> impl Iterator<Item = &Told> {
+        self.told.iter().filter(|told| !told.was_refused)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct IncidentFilter<'a> {
     pub id: Option<&'a str>,

@@ -52,3 +52,13 @@ impl Store {
         }
     }
 }
+
+impl Tx {
+    /// Returns how many there have been since `from`, with this one.
+    pub async fn add_unclean_start(&mut self, from: Time, now: Time) -> Result<i64> {
+        let forget = sqlx::query("DELETE FROM unclean_starts WHERE started_at < $1 OR started_at > $2");
+        forget.bind(from.millis()).bind(now.millis()).execute(self.sql()).await?;
+        sqlx::query("INSERT INTO unclean_starts VALUES ($1)").bind(now.millis()).execute(self.sql()).await?;
+        Ok(sqlx::query_scalar("SELECT COUNT(*) FROM unclean_starts").fetch_one(self.sql()).await?)
+    }
+}

@@ -7,7 +7,7 @@ use super::deadline::{MIGRATION, within};
 use crate::config::Config;
 use crate::model::Time;
 
-const FORMAT: i64 = 2;
+const FORMAT: i64 = 3;
 
 impl Store {
     async fn has_table(&self, name: &str) -> Result<bool> {
@@ -60,6 +60,14 @@ impl Store {
         if claim.execute(tx.sql()).await?.rows_affected() == 1 {
             tx.convert_format_1(now).await?;
             tx.add_feeds(config, now).await?;
+        }
+        if sqlx::query("UPDATE format SET version = 3 WHERE version = 2")
+            .execute(tx.sql())
+            .await?
+            .rows_affected()
+            == 1
+        {
+            tx.lift_wrong_suspensions().await?;
         }
         tx.commit().await
     }

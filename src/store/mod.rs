@@ -11,6 +11,7 @@ mod incidents;
 mod lease;
 mod migration;
 mod outbox;
+mod renaming;
 mod retention;
 mod schedule_cache;
 mod stored;

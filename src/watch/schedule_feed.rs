@@ -164,7 +164,9 @@ impl ScheduleWatch {
             };
             let key = format!("{} {date}", feed.id);
             if self.noticed.replace(key.clone()).as_ref() != Some(&key) {
-                notice = Some(Notice { key, at: now, topic });
+                let zone = versions.in_force().and_then(|it| it.zone.as_ref()).or(agency.timezone.as_ref());
+                let zone = zone.and_then(|zone| zone.iana_name()).map(str::to_owned);
+                notice = Some(Notice { key, at: now, topic, zone });
             }
         }
         (judgement, notice)

@@ -11,13 +11,15 @@ use prometheus_client::registry::Registry;
 use super::App;
 use super::answer::Answer;
 use crate::model::{FeedKind, State, Time};
+use crate::robot::Role;
 use crate::store::{FeedStatus, IncidentFilter};
 
 pub(super) async fn health(robot: App) -> Response {
-    let health = robot.health();
-    match health.problem() {
+    match robot.problem() {
         Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")).into_response(),
-        None => if health.is_leader { "ok: leading\n" } else { "ok: standing by\n" }.into_response(),
+        None => {
+            if robot.role() == Role::Leading { "ok: leading\n" } else { "ok: standing by\n" }.into_response()
+        }
     }
 }
 
@@ -88,7 +90,11 @@ pub(super) async fn metrics(robot: App) -> Answer {
     registry.register("open_incidents", "Open incidents", counts);
     for (name, help, value) in [
         ("outbox_depth", "Reports waiting to be sent", depth),
-        ("leader", "Whether this process leads", robot.health().is_leader.into()),
+        (
+            "leader",
+            "Whether this process leads",
+            matches!(robot.role(), Role::TakingOver | Role::Leading).into(),
+        ),
     ] {
         let gauge: Gauge = Gauge::default();
         gauge.set(value);

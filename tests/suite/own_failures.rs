@@ -84,7 +84,7 @@ async fn rows_that_cannot_be_read_are_set_aside_and_stop_neither_polls_nor_mail(
     let mut database = sqlx::SqliteConnection::connect(&url).await.unwrap();
     let damage = "UPDATE states SET body = '{\"v\": 99}'; UPDATE statuses SET body = 'not JSON'; \
         INSERT INTO reports VALUES ('r', 0, 'File//ops@app.example', 'ops@app.example', '', 0, 9999999, 'opened', \
-        'subject', 'queued', 0, 0, '', '[]')";
+        'subject', 'queued', 0, 0, '', '[]', NULL)";
     database.execute(damage).await.unwrap();
     let _robot = stage.start();
     stage.rename("x:");

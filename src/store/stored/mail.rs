@@ -1,4 +1,4 @@
-//! Reports, and everything about who gets them. None of these has changed since format 1.
+//! Reports, and everything about who gets them. A field that format 1 lacked has a default.
 
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,8 @@ stored!(Told for notify::Told {
     share: f64,
     reminders: u32,
     ended: bool,
+    #[serde(default)]
+    was_refused: bool,
     thread: String,
     latest: String,
 });
@@ -40,8 +42,17 @@ stored!(Outgoing for render::Outgoing {
     html: String,
     references: Vec<String>,
     unsubscribe: Option<String>,
+    #[serde(default)]
+    envelope: Envelope,
 });
-stored!(Notice for model::Notice { key: String, at: Time, topic: Topic });
+stored!(Subject for notify::Subject { agency: AgencyId, kind: Option<FeedKind>, incident: Option<IncidentId> });
+stored!(#[derive(Default)] Envelope for notify::Envelope {
+    subjects: Vec<Subject>,
+    zone: Option<String>,
+    invites: bool,
+    earlier: Vec<(IncidentId, Told)>,
+});
+stored!(Notice for model::Notice { key: String, at: Time, topic: Topic, zone: Option<String> });
 
 macro_rules! first_version {
     ($($body:ty),*) => {$(

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 
 /// Declares the stored shape of a live struct, field by field. Those after `unstored` come back as their defaults.
 macro_rules! stored {
-    ($(#[$doc:meta])* $name:ident for $live:ty { $($field:ident: $shape:ty),* $(,)? } $(unstored { $($rest:ident),* })?) => {
+    ($(#[$doc:meta])* $name:ident for $live:ty { $($(#[$attribute:meta])* $field:ident: $shape:ty),* $(,)? } $(unstored { $($rest:ident),* })?) => {
         $(#[$doc])*
         #[derive(serde::Serialize, serde::Deserialize)]
         pub struct $name {
-            $(pub $field: $shape),*
+            $($(#[$attribute])* pub $field: $shape),*
         }
 
         impl $crate::store::stored::Stored for $name {

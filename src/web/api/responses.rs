@@ -102,7 +102,7 @@ impl<'a> IncidentResponse<'a> {
         };
         Self {
             outline: record.incident.outline(),
-            told: record.told.iter().map(hearer).collect(),
+            told: record.heard().map(hearer).collect(),
             waiting: record.waiting.as_deref(),
             acknowledged: record.acknowledgement.as_ref(),
         }

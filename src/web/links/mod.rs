@@ -166,7 +166,12 @@ pub(super) async fn act(robot: App, Path((action, token)): Path<(String, String)
     let (agency, address) = (opened.agency_id(), &opened.link.recipient.address);
     match (opened.link.action, &opened.incident) {
         (Action::Subscribe, _) => store.set_consent(agency, address, Consent::Subscribed).await?,
-        (Action::Unsubscribe, _) => store.set_consent(agency, address, Consent::Unsubscribed).await?,
+        (Action::Unsubscribe, _) => {
+            store.set_consent(agency, address, Consent::Unsubscribed).await?;
+            for heir in store.heirs(&robot.setup().config, agency, address).await? {
+                store.set_consent(&heir, address, Consent::Unsubscribed).await?;
+            }
+        }
         (Action::Preferences, _) => store.set_preferences(agency, address, &preferences(&form)?).await?,
         (Action::Evidence, _) | (_, None) => {
             return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only.".to_owned()));

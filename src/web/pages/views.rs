@@ -64,7 +64,7 @@ pub fn incident_row<'a>(
 ) -> IncidentRow<'a> {
     let incident = &case.incident;
     let told = |to_agency: bool| {
-        let told = case.told.iter().filter(|it| it.recipient.agency.is_some() == to_agency);
+        let told = case.heard().filter(|it| it.recipient.agency.is_some() == to_agency);
         told.map(|it| it.recipient.address.as_str()).unique().collect::<Vec<_>>()
     };
     IncidentRow {

@@ -1,0 +1,116 @@
+//! What one message has to say.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Envelope, Recipient, Subject, Told};
+use crate::model::{FeedKind, Incident, Notice, Time, Topic};
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub at: Time,
+    pub recipient: Recipient,
+    /// The news, ranked.
+    pub items: Vec<Item>,
+    /// The recipient's other open incidents, ranked.
+    pub also_open: Vec<Incident>,
+    pub notices: Vec<Notice>,
+    /// A contact's one report, which asks whether they want more.
+    pub invites: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub incident: Incident,
+    pub news: News,
+    pub earlier: Option<Told>,
+}
+
+/// The most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum News {
+    Opened,
+    /// It has a new root cause.
+    Changed,
+    Worse,
+    Closed,
+    Reminder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReportKind {
+    Opened,
+    Changed,
+    Worse,
+    Closed,
+    Reminder,
+    Notice,
+    Digest,
+    Test,
+}
+
+impl ReportKind {
+    /// Such reports follow one another, and are planned afresh if they are withdrawn.
+    pub fn is_about_incidents(self) -> bool {
+        !matches!(self, Self::Notice | Self::Digest | Self::Test)
+    }
+}
+
+impl std::fmt::Display for ReportKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl From<News> for ReportKind {
+    fn from(news: News) -> Self {
+        match news {
+            News::Opened => Self::Opened,
+            News::Changed => Self::Changed,
+            News::Worse => Self::Worse,
+            News::Closed => Self::Closed,
+            News::Reminder => Self::Reminder,
+        }
+    }
+}
+
+impl Report {
+    /// The item that the subject is about.
+    pub fn lead(&self) -> Option<&Item> {
+        self.items.iter().min_by_key(|item| item.news)
+    }
+
+    pub fn kind(&self) -> ReportKind {
+        self.lead().map_or(ReportKind::Notice, |item| item.news.into())
+    }
+
+    pub fn envelope(&self) -> Envelope {
+        let incidents = self.items.iter().filter(|item| item.news != News::Closed).map(|item| &item.incident);
+        let incidents = incidents.map(|it| Subject {
+            agency: it.agency.clone(),
+            kind: Some(it.kind),
+            incident: Some(it.id.clone()),
+        });
+        let schedules = self.notices.iter().filter_map(|notice| match &notice.topic {
+            Topic::ScheduleChange { agency, .. } => {
+                Some(Subject { agency: agency.clone(), kind: Some(FeedKind::Schedule), incident: None })
+            }
+            Topic::OwnFailure { .. } => None,
+        });
+        let zone = match self.items.first() {
+            Some(item) => item.incident.zone.clone(),
+            None => self.notices.iter().find_map(|notice| notice.zone.clone()),
+        };
+        Envelope {
+            subjects: incidents.chain(schedules).collect(),
+            zone: Some(zone.unwrap_or_else(|| "UTC".to_owned())),
+            invites: self.invites,
+            earlier: self
+                .items
+                .iter()
+                .filter_map(|it| Some((it.incident.id.clone(), it.earlier.clone()?)))
+                .collect(),
+        }
+    }
+}
