@@ -27,6 +27,9 @@ pub const STOP_UPDATES_IN_A_TRIP: usize = 100_000;
 pub const ENTITY_PARTS: usize = 2_000_000;
 pub const REDIRECTS: usize = 10;
 pub const REQUEST_BODY_BYTES: usize = 16 * 1024;
+pub const CONNECTIONS: usize = 256;
+/// For a client of the dashboard to ask, to be answered, or to take more of its answer.
+pub const IDLE_SECONDS: usize = 30;
 /// Keys and values in feeds.yaml, with aliases expanded.
 pub const CONFIG_NODES: usize = 2_000_000;
 pub const CONFIG_DEPTH: usize = 32;

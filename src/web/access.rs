@@ -1,6 +1,9 @@
 //! Who may see the dashboard: this machine alone, or whoever has the password.
 
-use axum::extract::Request;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -9,8 +12,9 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
-use super::App;
+use super::guesses::{Guesses, TooMany};
 use crate::config::Web;
+use crate::robot::Robot;
 
 fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
@@ -57,23 +61,35 @@ fn is_cross_site(headers: &HeaderMap, web: &Web) -> bool {
     }
 }
 
-pub(super) async fn guard(robot: App, request: Request, next: Next) -> Response {
-    let (setup, headers) = (robot.setup(), request.headers());
+fn challenge() -> Response {
+    let scheme = [(header::WWW_AUTHENTICATE, r#"Basic realm="feedwatch", charset="UTF-8""#)];
+    (StatusCode::UNAUTHORIZED, scheme, "This needs the password in `web.password`, with any user name.\n")
+        .into_response()
+}
+
+pub(super) async fn guard(
+    State((robot, guesses)): State<(Arc<Robot>, Arc<Guesses>)>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (setup, headers) = (robot.setup(), &request.headers().clone());
     let web = &setup.config.web;
     let refuse = |reason: &'static str| (StatusCode::FORBIDDEN, reason).into_response();
     match &web.password {
-        // Digests have one length, so the comparison gives nothing away.
-        Some(password)
-            if offered_password(headers)
-                .is_some_and(|it| Sha256::digest(it).ct_eq(&Sha256::digest(password.expose())).into()) => {}
-        Some(_) => {
-            let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="feedwatch", charset="UTF-8""#)];
-            return (
-                StatusCode::UNAUTHORIZED,
-                challenge,
-                "This needs the password in `web.password`, with any user name.\n",
-            )
-                .into_response();
+        Some(password) => {
+            let Some(offered) = offered_password(headers) else { return challenge() };
+            // Digests have one length, so the comparison gives nothing away.
+            let is_right = Sha256::digest(offered).ct_eq(&Sha256::digest(password.expose())).into();
+            match guesses.answer(client.ip(), is_right).await {
+                Ok(true) => {}
+                Ok(false) => return challenge(),
+                Err(TooMany) => {
+                    let advice = "Too many wrong passwords have come from this address. Try again shortly.\n";
+                    return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "10")], advice)
+                        .into_response();
+                }
+            }
         }
         None if web.is_exposed => {
             return refuse("Set `web.password` in feeds.yaml to use the dashboard on this address.\n");

@@ -3,7 +3,9 @@
 mod access;
 mod answer;
 mod api;
+mod connections;
 mod evidence;
+mod guesses;
 mod links;
 mod monitoring;
 mod pages;
@@ -26,7 +28,7 @@ use crate::robot::Robot;
 
 type App = axum::extract::State<Arc<Robot>>;
 
-pub fn router(robot: Arc<Robot>) -> Router {
+fn router(robot: Arc<Robot>) -> Router {
     // Anything that is not listed as open below, an unknown path included, passes the guard.
     let guarded = Router::new()
         .route("/", get(overview::show))
@@ -42,7 +44,7 @@ pub fn router(robot: Arc<Robot>) -> Router {
         .route("/api/v1/status", get(api::status))
         .route("/metrics", get(monitoring::metrics))
         .fallback(async || answer::Refusal::not_found("page"))
-        .layer(middleware::from_fn_with_state(Arc::clone(&robot), access::guard));
+        .layer(middleware::from_fn_with_state((Arc::clone(&robot), Arc::default()), access::guard));
     Router::new()
         .route("/healthz", get(monitoring::health))
         .route("/t/{action}/{token}", get(links::show).post(links::act))
@@ -68,7 +70,7 @@ pub async fn serve(robot: Arc<Robot>, listener: TcpListener, stop: CancellationT
         );
     }
     tracing::info!("dashboard on http://{}", listener.local_addr()?);
-    let server = tokio::spawn(axum::serve(listener, router(Arc::clone(&robot))).into_future());
+    let server = tokio::spawn(connections::accept(listener, router(Arc::clone(&robot))));
     Arc::clone(&robot).run(stop).await;
     server.abort();
     tokio::time::timeout(std::time::Duration::from_secs(2), robot.store.close()).await.ok();
