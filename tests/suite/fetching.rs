@@ -8,13 +8,12 @@ use feedwatch::fetch::{Fetcher, Patience, Session};
 use feedwatch::model::Failure;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use tokio_rustls::rustls;
 
 use crate::support::rig::{Answer, config};
-use crate::support::server::{Request, free_port};
+use crate::support::server::free_port;
 use crate::support::*;
 
-fn feed() -> bytes::Bytes {
+pub fn feed() -> bytes::Bytes {
     message(NOW, all_updates()).bytes()
 }
 
@@ -25,7 +24,7 @@ pub fn gzip(content: &[u8]) -> Vec<u8> {
 }
 
 /// `more` goes on in the feed's map.
-async fn fetch(url: &str, more: &str) -> Answer {
+pub async fn fetch(url: &str, more: &str) -> Answer {
     let config = config(&format!("\n    trip_updates: {{ url: '{url}', {more} }}"));
     Fetcher::new(config, Patience::OneOff)
         .poll(&config.agencies[0].feeds[0], &mut Session::default())
@@ -33,7 +32,7 @@ async fn fetch(url: &str, more: &str) -> Answer {
         .outcome
 }
 
-async fn failure(url: &str, more: &str) -> Failure {
+pub async fn failure(url: &str, more: &str) -> Failure {
     fetch(url, more).await.expect_err("the fetch should fail")
 }
 
@@ -230,7 +229,7 @@ async fn a_key_that_an_error_echoes_stays_hidden() {
         Reply::status(500).body(format!("cannot serve {} for {}", request.target, request.header("x-key")))
     });
     let detail = failure(&format!("{url}?token=written-out"), "headers: { x-key: '${K}' }").await.detail;
-    assert!(detail.ends_with("cannot serve /tu?token=*** for ***"), "{detail}");
+    assert!(detail.ends_with("cannot serve *** for ***"), "{detail}");
 }
 
 #[tokio::test]
@@ -261,7 +260,8 @@ fn a_hosts_rate_limit_counts_its_schedule_download_too() {
     let (server, scratch) = (Server::start(), Scratch::new());
     let (zip, tu) =
         (server.serve("/gtfs.zip", Reply::ok(Gtfs::town().zip())), server.serve("/tu", Reply::ok(feed())));
-    let feeds = format!("schedule: '{zip}', trip_updates: '{tu}', vehicle_positions: '{tu}', alerts: '{tu}'");
+    let feeds =
+        format!("schedule: '{zip}', trip_updates: '{tu}', vehicle_positions: '{tu}?v', alerts: '{tu}?a'");
     scratch
         .write("feeds.yaml", format!("rate_limits: {{ 127.0.0.1: 3/h }}\nagencies: [{{ id: a, {feeds} }}]"));
     assert_has(scratch.run("check --at 0").stdout, "`rate_limits` allows no request");
@@ -292,67 +292,4 @@ async fn few_requests_go_to_an_origin_at_once_but_hung_ones_do_not_use_the_place
         outcomes = futures_util::future::join_all(prompt.iter().map(poll)) => assert!(outcomes.iter().all(Result::is_ok)),
     }
     assert!(most.load(Ordering::SeqCst) <= 8);
-}
-
-/// Serves the feed over TLS with only its own certificate.
-fn tls_server(certificate: &rcgen::Certificate, key: &rcgen::KeyPair) -> String {
-    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let config = Arc::new(
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate.der().clone()], key)
-            .unwrap(),
-    );
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("https://{}/tu", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let mut stream =
-                rustls::StreamOwned::new(rustls::ServerConnection::new(Arc::clone(&config)).unwrap(), stream);
-            Request::read(&mut stream).map(|_| stream.write_all(&Reply::ok(feed()).bytes()));
-        }
-    });
-    url
-}
-
-#[tokio::test]
-async fn bad_certificates_are_named_and_a_ca_file_completes_a_chain_without_switching_checks_off() {
-    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-    let named = |name: &str| {
-        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
-        params.distinguished_name.push(DnType::CommonName, name);
-        params
-    };
-    let authority = |name| {
-        let mut params = named(name);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params
-    };
-    let root = CertifiedIssuer::self_signed(authority("root.example"), KeyPair::generate().unwrap()).unwrap();
-    let intermediate =
-        CertifiedIssuer::signed_by(authority("intermediate.example"), KeyPair::generate().unwrap(), &root)
-            .unwrap();
-    let (scratch, key) = (Scratch::new(), KeyPair::generate().unwrap());
-    scratch.write("root.pem", root.pem()).write("intermediate.pem", intermediate.pem());
-    let trusting = |name| format!("ca_file: '{}'", scratch.path(name).display());
-    let served =
-        |params: CertificateParams| tls_server(&params.signed_by(&key, &intermediate).unwrap(), &key);
-
-    let leaf_only = served(named("127.0.0.1"));
-    assert_eq!(fetch(&leaf_only, &trusting("intermediate.pem")).await, Ok(feed()));
-    let mut expired = named("127.0.0.1");
-    expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
-    let cases = [
-        (leaf_only, trusting("root.pem"), "browsers may hide"),
-        (tls_server(&named("127.0.0.1").self_signed(&key).unwrap(), &key), String::new(), "self-signed"),
-        (served(expired), trusting("intermediate.pem"), "has expired"),
-        (served(named("other.example")), trusting("intermediate.pem"), "another name"),
-    ];
-    for (url, more, cause) in cases {
-        let failure = failure(&url, &more).await;
-        assert_eq!(failure.kind, FailureKind::Tls, "{failure}");
-        assert_has(failure.detail, cause);
-    }
 }

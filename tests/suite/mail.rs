@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use feedwatch::demo::chance;
 use nix::sys::signal::Signal;
 
+use crate::support::authority::Authority;
 use crate::support::services::Smtp;
 use crate::support::*;
 
@@ -147,4 +148,27 @@ fn a_password_is_never_sent_to_a_server_without_tls() {
     let stage = Stage::new(&mail_setting(&smtp, "").replace("smtp://", "smtp://me:hunter22@"), "");
     assert_has(stage.scratch.run("test-mail me@app.example").exits(2).stderr, "STARTTLS");
     assert_eq!(smtp.mail_to("me@app.example").len(), 0);
+}
+
+#[test]
+#[ignore = "needs aiosmtpd"]
+fn mail_goes_over_starttls_and_tls_with_a_login_and_only_to_a_server_that_we_trust() {
+    let authority = Authority::new();
+    let trusted = authority.trusting("intermediate.pem");
+    for scheme in ["smtp", "smtps"] {
+        let smtp = Smtp::guarded(scheme, &authority);
+        let with = |password: &str, more: &str| {
+            let setting =
+                mail_setting(&smtp, more).replace("smtp://", &format!("{scheme}://robot:{password}@"));
+            Stage::new(&setting, SUBSCRIBER)
+        };
+        let refusal = |stage: Stage| stage.scratch.run("test-mail me@app.example").exits(2).stderr;
+        assert_has(refusal(with("p%40ss%20word", "")), "UnknownIssuer");
+        assert_has(refusal(with("guessed", &trusted)), "535");
+        let stage = with("p%40ss%20word", &trusted);
+        let _robot = stage.start();
+        stage.rename("x:");
+        smtp.await_mail(AGENCY_ADDRESS, "");
+        assert_eq!(smtp.mail_to("me@app.example").len(), 0);
+    }
 }

@@ -5,11 +5,14 @@
 mod support;
 
 mod blame;
+mod bounds;
 mod browser;
+mod chaos;
 mod check;
 mod configuration;
 mod corpus;
 mod dashboard;
+mod delivery;
 mod diagnosis;
 mod durations;
 mod emptiness;
@@ -22,6 +25,7 @@ mod limits;
 mod mail;
 mod matching;
 mod messages;
+mod odd_servers;
 mod oracle;
 mod own_failures;
 mod project;
@@ -37,3 +41,4 @@ mod secrets;
 mod simulation;
 mod standby;
 mod store;
+mod tls;

@@ -112,3 +112,49 @@ fn a_feed_that_hangs_up_is_the_agencys_fault_only_while_the_connectivity_check_a
     };
     assert_eq!([true, false].map(told_when), ["agency", "operator"]);
 }
+
+#[test]
+fn ops_hear_of_a_kill_and_three_in_a_row_fail_healthz_and_stop_the_heartbeat() {
+    let pulse = Server::start();
+    let ops =
+        format!("ops: {{ emails: [ops@app.example], heartbeat: '{}' }}", pulse.serve("/beat", Reply::ok("")));
+    let stage = Stage::new(&ops, SUBSCRIBER);
+    for kills in 0..3 {
+        let robot = Robot::start(&stage.scratch);
+        eventually("a heartbeat", || (robot.leads() && pulse.requests("/beat").len() > kills).then_some(()));
+        if kills == 1 {
+            stage.await_mail(OPS_ADDRESS, "did not stop cleanly");
+        }
+    }
+    let robot = Robot::start(&stage.scratch);
+    stage.await_mail(OPS_ADDRESS, "keeps restarting");
+    stage.await_polls(3);
+    assert_eq!((robot.get("/healthz").status, pulse.requests("/beat").len()), (503, 3));
+}
+
+#[tokio::test]
+async fn healthz_fails_while_what_is_stored_cannot_be_taken_up() {
+    let stage = Stage::usual();
+    stage.start().stop(Signal::SIGTERM);
+    let url = format!("sqlite://{}", stage.scratch.path("data/feedwatch.db").display());
+    sqlx::SqliteConnection::connect(&url).await.unwrap().execute("DROP TABLE episodes").await.unwrap();
+    let robot = Robot::start(&stage.scratch);
+    robot.await_log("The stored state cannot be read");
+    let health = robot.get("/healthz");
+    assert_eq!((health.status, health.text.trim()), (503, "polling has not started"));
+}
+
+#[tokio::test]
+async fn a_reload_that_the_database_cannot_follow_leaves_the_old_polls_running() {
+    let stage = Stage::usual();
+    let robot = stage.start();
+    let url = format!("sqlite://{}", stage.scratch.path("data/feedwatch.db").display());
+    let mut database = sqlx::SqliteConnection::connect(&url).await.unwrap();
+    database.execute("ALTER TABLE feeds RENAME TO elsewhere").await.unwrap();
+    stage.scratch.write("feeds.yaml", stage.yaml(OPS, &format!("{SUBSCRIBER}\n    stale_after: 9m")));
+    robot.await_log("The changed configuration waits for the database");
+    stage.await_polls(3);
+    database.execute("ALTER TABLE elsewhere RENAME TO feeds").await.unwrap();
+    stage.rename("x:");
+    stage.await_mail(AGENCY_ADDRESS, "");
+}

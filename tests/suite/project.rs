@@ -69,6 +69,11 @@ fn the_table_of_limits_is_current() {
     let (page, size, count) =
         (read_to_string("docs/operating.md").unwrap(), limits::mebibytes, |it: usize| thousands(it as u64));
     let rows = [
+        ("Responses, kept bodies", size(limits::MEMORY_BYTES)),
+        ("An id", count(limits::ID_BYTES)),
+        ("Memory for one schedule", size(limits::SCHEDULE_MEMORY_BYTES)),
+        ("Connections", count(limits::CONNECTIONS)),
+        ("Silence from", count(limits::IDLE_SECONDS)),
         ("A realtime response", size(limits::RESPONSE_BYTES)),
         ("Entities", count(limits::ENTITIES)),
         ("Stop updates in a snapshot", count(limits::STOP_UPDATES)),

@@ -181,3 +181,27 @@ fn a_recipient_gets_no_more_than_the_daily_limit() {
     rig.run(6 * HOUR, |_| down());
     assert!(sent_to(&rig, SUBSCRIBER).len() == 2 && sent_to(&rig, "ops@app.example").len() > 2);
 }
+
+#[test]
+fn an_address_has_one_daily_limit_across_agencies_and_spends_it_on_the_most_riders() {
+    let (_, mut rig) = started(config(FEEDS));
+    rig.run(10 * MINUTE, |_| down());
+    let agency = |id| format!("  - {{ id: {id}, subscribers: noc@vendor.example, trip_updates: tu.pb }}\n");
+    let yaml = format!(
+        "mail: {{ daily_limit: 2 }}\nagencies:\n{}",
+        ["small", "large", "medium"].map(agency).concat()
+    );
+    let mut ledger = feedwatch::notify::Ledger::default();
+    for (id, users) in [("small", 10), ("large", 90_000), ("medium", 500)] {
+        let mut incident = rig.incidents().remove(0);
+        incident.id = id.to_owned().into();
+        incident.agency = id.to_owned().into();
+        incident.impact.users = users;
+        ledger.incidents.insert(incident.id.clone(), incident);
+    }
+    let config = Config::parse(&yaml, "feeds.yaml".as_ref(), &|_| None).unwrap();
+    let plan = feedwatch::notify::plan(&config, &ledger, Time::from_unix(rig.now));
+    let told: Vec<_> = plan.reports.iter().map(|report| report.items[0].incident.id.as_str()).collect();
+    assert_eq!(told, ["large", "medium"]);
+    assert_has(&plan.waiting["small"], "the day's limit");
+}

@@ -72,3 +72,88 @@ fn no_secret_reaches_a_log_report_page_recording_or_the_database() {
         assert_eq!(leak, None, "in {place}");
     }
 }
+
+const KEY: &str = "Wm4planted/Xk2+Tq77==";
+
+/// An agency whose feed and schedule are fetched with [`KEY`], and all that its first report and links then show.
+fn published(schedule: Vec<u8>, fault: impl FnOnce(&Stage)) -> Vec<Vec<u8>> {
+    let web = "web: { listen: '127.0.0.1:0', public_url: 'https://feeds.example', password: open-sesame }";
+    let mut stage = Stage::new(web, SUBSCRIBER);
+    let yaml = stage
+        .yaml(web, SUBSCRIBER)
+        .replace("/tu\n", "/tu?key=${KEY}\n")
+        .replace(".zip\n", ".zip?key=${KEY}\n");
+    stage.scratch = Scratch::new().with_variable("KEY", KEY);
+    stage.scratch.write("feeds.yaml", yaml);
+    stage.server.serve("/gtfs.zip", Reply::ok(schedule));
+    let robot = stage.start();
+    fault(&stage);
+    let mail = stage.await_mail(AGENCY_ADDRESS, "");
+    let (link, mut seen) = (mail.link("evidence"), vec![mail.text.clone().into_bytes()]);
+    let page = robot.get(&link).text;
+    let token = link.rsplit('/').next().unwrap();
+    for rest in page.split(&format!("href=\"{token}/")).skip(1) {
+        seen.push(robot.get(&format!("{link}/{}", rest.split('"').next().unwrap())).bytes);
+    }
+    seen.push(page.into_bytes());
+    seen
+}
+
+fn schedules(published: &[Vec<u8>]) -> usize {
+    published.iter().filter(|file| file.starts_with(b"PK")).count()
+}
+
+#[test]
+fn a_page_from_a_keyed_server_is_not_published_whatever_hides_the_key_in_it() {
+    let schedule = || City::always_running("C", 4).schedule();
+    let in_hex = hex::encode(KEY);
+    let page = format!("<html><body>No access for {in_hex}{}", " ".repeat(2000));
+    for reply in [
+        Reply::ok(&page),
+        Reply::ok(crate::fetching::gzip(page.as_bytes())),
+        Reply::status(500).body(&in_hex),
+    ] {
+        let seen = published(schedule(), |stage| drop(stage.server.serve("/tu", reply)));
+        for file in seen {
+            assert!(!file.starts_with(&[0x1f, 0x8b]));
+            assert_lacks(String::from_utf8_lossy(&file), &in_hex[..12]);
+        }
+    }
+}
+
+#[test]
+fn a_keyed_schedule_is_published_only_if_its_tables_are_free_of_the_key() {
+    let stamped_into = |name: &str| {
+        let mut zip =
+            zip::ZipWriter::new_append(std::io::Cursor::new(City::always_running("C", 4).schedule()))
+                .unwrap();
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        let escaped = KEY.replace('/', "%2f");
+        std::io::Write::write_all(
+            &mut zip,
+            format!("trip_id,start_time,end_time,headway_secs,note\nx,0:00:00,1:00:00,60,{escaped}\n")
+                .as_bytes(),
+        )
+        .unwrap();
+        published(zip.finish().unwrap().into_inner(), |stage| stage.rename("x:"))
+    };
+    assert_eq!(schedules(&stamped_into("frequencies.txt")), 0);
+    let seen = stamped_into("downloaded-by.txt");
+    assert_eq!(schedules(&seen), 1);
+    assert!(seen.iter().all(|file| !String::from_utf8_lossy(file).contains("downloaded-by")));
+}
+
+#[test]
+fn a_written_out_header_is_a_secret_only_if_its_name_or_value_is_like_a_key() {
+    let hides = |header: &str, value: &str| {
+        let config =
+            rig::config(&format!("\n    trip_updates: {{ url: tu.pb, headers: {{ {header}: '{value}' }} }}"));
+        config.agencies[0].secrets.finds(value)
+    };
+    assert!(!hides("X-Api-Version", "2027") && !hides("Referer", "https://app.example/2027/01/routes"));
+    assert!(
+        hides("X-Api-Key", "2027")
+            && hides("X-App-Id", "metro1")
+            && hides("X-Who", "0b7e2c9a-41d3-4f6e-8a15-77c2")
+    );
+}

@@ -2,8 +2,8 @@
 
 use feedwatch::config::Config;
 use feedwatch::measure::Totals;
-use feedwatch::model::{FeedId, Incident, RuleId};
-use feedwatch::notify::Consent;
+use feedwatch::model::{FeedId, Incident, Notice, RuleId, Topic};
+use feedwatch::notify::{Consent, Preferences, Silence};
 use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
 use feedwatch::store::{
     Attachment, Bucket, COARSE, EvidenceReader, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx,
@@ -185,6 +185,114 @@ async fn a_day_in_a_half_hour_zone_ends_at_its_own_midnight(desk: Desk) {
     assert_eq!(days.unwrap().iter().map(|day| day.totals.polls).collect::<Vec<_>>(), [1, 10]);
 }
 
+impl Desk {
+    async fn queue(&self, now: i64) {
+        queue_reports(&self.store, ME, self.setup.renderer(), at(now)).await.unwrap();
+    }
+
+    async fn send(&self, now: i64) {
+        send_due(&self.store, ME, &self.setup.config, false, at(now), &Default::default()).await.unwrap();
+    }
+
+    fn agency_subjects(&self) -> Vec<String> {
+        self.scratch
+            .mail()
+            .into_iter()
+            .filter(|mail| mail.to == AGENCY_ADDRESS)
+            .map(|mail| mail.subject)
+            .collect()
+    }
+
+    async fn silence(&self, until: i64) {
+        let (agency, reason) = ("town".to_owned().into(), "works".to_owned());
+        let silence =
+            Silence { id: "1".into(), agency, kind: None, incident: None, until: at(until), reason };
+        self.store.add_silence(&silence).await.unwrap();
+    }
+
+    async fn publish_ahead(&self) {
+        let (agency, date) = ("town".to_owned().into(), jiff::civil::date(2027, 2, 1));
+        let topic = Topic::ScheduleChange { agency, date, ids_lost: 9, ids_today: 9, covers_today: true };
+        let notice = Notice { key: "ahead".into(), at: at(NOW), topic, zone: Some("America/Toronto".into()) };
+        self.write(async |tx| tx.add_notice(&notice).await).await;
+    }
+}
+
+async fn a_report_that_is_silenced_in_the_outbox_is_withdrawn_and_written_afresh_afterwards(desk: Desk) {
+    desk.write(async |tx| tx.put_incident(&incident()).await).await;
+    desk.queue(NOW).await;
+    desk.silence(NOW + HOUR).await;
+    assert_eq!((desk.report(NOW + 1).await, desk.store.outbox_depth().await.unwrap()), (0, 0));
+    assert_eq!(desk.report(NOW + HOUR).await, 2);
+    assert_lacks(&desk.agency_subjects()[0], "Reminder");
+}
+
+async fn a_notice_and_a_digest_wait_for_the_end_of_a_silence_and_for_the_chosen_hours(desk: Desk) {
+    let preferences = Preferences { hours: Some((12, 17)), ..Preferences::usual(true) };
+    desk.store.set_preferences("town", AGENCY_ADDRESS, &preferences).await.unwrap();
+    desk.digests("2027-01-10 07:00").await;
+    desk.digests("2027-01-11 08:00").await;
+    desk.publish_ahead().await;
+    desk.queue(local("2027-01-11 08:00")).await;
+    desk.silence(local("2027-01-11 18:00")).await;
+    for (now, received) in [("2027-01-11 13:00", 0), ("2027-01-11 19:00", 0), ("2027-01-12 12:00", 2)] {
+        desk.send(local(now)).await;
+        assert_eq!(desk.agency_subjects().len(), received, "at {now}");
+    }
+}
+
+async fn a_notice_waits_at_the_daily_limit_which_counts_from_when_mail_was_sent(mut desk: Desk) {
+    desk.setup.config.mail.daily_limit = 1;
+    desk.write(async |tx| tx.put_incident(&incident()).await).await;
+    desk.queue(NOW).await;
+    desk.send(NOW + HOUR).await;
+    desk.publish_ahead().await;
+    desk.queue(NOW + 2 * HOUR).await;
+    for (now, received) in [(NOW + 2 * HOUR, 1), (NOW + DAY + MINUTE, 1), (NOW + DAY + HOUR, 2)] {
+        desk.send(now).await;
+        assert_eq!(desk.agency_subjects().len(), received);
+    }
+}
+
+async fn what_is_queued_for_someone_who_then_unsubscribes_is_not_sent(desk: Desk) {
+    desk.write(async |tx| tx.put_incident(&incident()).await).await;
+    desk.publish_ahead().await;
+    desk.queue(NOW).await;
+    desk.store.set_consent("town", AGENCY_ADDRESS, Consent::Unsubscribed).await.unwrap();
+    desk.send(NOW).await;
+    assert_eq!((desk.agency_subjects().len(), desk.store.outbox_depth().await.unwrap()), (0, 0));
+}
+
+async fn a_webhooks_queue_holds_an_hour_and_then_says_afresh_what_is_open(mut desk: Desk) {
+    let chat = Server::start();
+    let url = chat.serve("/hook", Reply::status(503));
+    let yaml = format!("ops: {{ webhooks: [{{ url: '{url}' }}] }}\nagencies:\n  - id: town{}", rig::FEEDS);
+    desk.setup.config.ops = Config::parse(&yaml, "feeds.yaml".as_ref(), &|_| None).unwrap().ops;
+    desk.write(async |tx| tx.put_incident(&incident()).await).await;
+    for now in (0..=66).step_by(11).map(|minutes| NOW + minutes * MINUTE).chain([NOW + 67 * MINUTE]) {
+        desk.queue(now).await;
+        send_due(&desk.store, ME, &desk.setup.config, true, at(now), &Default::default()).await.unwrap();
+    }
+    let waiting = desk.store.queued(true).await.unwrap();
+    for entry in &waiting {
+        assert_eq!(desk.store.report(&entry.id).await.unwrap().unwrap().at, at(NOW + 67 * MINUTE));
+    }
+    assert_eq!(waiting.iter().filter(|it| it.kind == ReportKind::Opened).count(), 1);
+}
+
+async fn long_evidence_comes_back_whole_in_small_pieces(desk: Desk) {
+    let noise = (0..1_300_000u32).flat_map(|n| feedwatch::model::fingerprint(n).to_le_bytes()[..4].to_vec());
+    let content: Vec<_> = noise.chain(std::iter::repeat_n(0, 3 << 20)).collect();
+    let attachment = Attachment::new("one", Attachment::RESPONSE, Some(&content));
+    desk.write(async |tx| tx.put_attachment(&attachment, at(NOW)).await).await;
+    let (mut reader, mut read) = (EvidenceReader::new("one", Attachment::RESPONSE), Vec::new());
+    while let Some(piece) = desk.store.read_evidence(&mut reader).await.unwrap() {
+        assert!(piece.len() < 256 << 10);
+        read.extend(piece);
+    }
+    assert!(read == content);
+}
+
 macro_rules! on_both_databases {
     ($($name:ident),*) => {$(
         mod $name {
@@ -209,5 +317,11 @@ on_both_databases!(
     history_adds_up_in_buckets_and_old_data_is_pruned,
     digests_keep_local_time_across_a_clock_change_and_catch_up_once,
     figures_are_weighted_by_time_and_kept_by_route_and_by_rule,
-    a_day_in_a_half_hour_zone_ends_at_its_own_midnight
+    a_day_in_a_half_hour_zone_ends_at_its_own_midnight,
+    a_report_that_is_silenced_in_the_outbox_is_withdrawn_and_written_afresh_afterwards,
+    a_notice_and_a_digest_wait_for_the_end_of_a_silence_and_for_the_chosen_hours,
+    a_notice_waits_at_the_daily_limit_which_counts_from_when_mail_was_sent,
+    what_is_queued_for_someone_who_then_unsubscribes_is_not_sent,
+    a_webhooks_queue_holds_an_hour_and_then_says_afresh_what_is_open,
+    long_evidence_comes_back_whole_in_small_pieces
 );

@@ -1,9 +1,12 @@
 //! Builders and harnesses.
 
+pub mod authority;
 pub mod feed;
 pub mod gtfs;
+pub mod mailroom;
 pub mod mishap;
 pub mod process;
+pub mod relay;
 pub mod rig;
 pub mod server;
 pub mod services;

@@ -2,6 +2,7 @@
 
 use std::process::{Child, Command, Stdio};
 
+use super::authority::{Authority, named};
 use super::process::Mail;
 use super::server::free_port;
 use super::*;
@@ -36,6 +37,25 @@ class Picky(Mailbox):
         return "250 OK"
 "#;
 
+/// Takes mail only over TLS, and after a login as robot with the password p@ss word.
+const GUARDED: &str = r#"
+import ssl, sys, threading
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+from picky import Picky
+
+port, way, certificate, key = sys.argv[1:]
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain(certificate, key)
+
+def knows(server, session, envelope, mechanism, login):
+    return AuthResult(success=(login.login, login.password) == (b"robot", b"p@ss word"), handled=False)
+
+tls = {"smtp": dict(tls_context=context, require_starttls=True), "smtps": dict(ssl_context=context, auth_require_tls=False)}
+Controller(Picky("maildir"), "127.0.0.1", int(port), authenticator=knows, auth_required=True, **tls[way]).start()
+threading.Event().wait()
+"#;
+
 /// aiosmtpd, which keeps what it gets in a maildir, and refuses nobody@.
 pub struct Smtp {
     pub port: u16,
@@ -53,6 +73,21 @@ impl Smtp {
     pub fn start() -> Self {
         let mut smtp = Self::stopped();
         smtp.resume();
+        smtp
+    }
+
+    /// `scheme` is `smtp` for STARTTLS, or `smtps`.
+    pub fn guarded(scheme: &str, authority: &Authority) -> Self {
+        let mut smtp = Self::stopped();
+        smtp.scratch
+            .write("guarded.py", GUARDED)
+            .write("certificate.pem", authority.sign(named("127.0.0.1")).pem());
+        let mut command = smtp.scratch.command(&provided("FEEDWATCH_TEST_PYTHON"));
+        command.args(["guarded.py", &smtp.port.to_string(), scheme, "certificate.pem"]);
+        smtp.daemon = Some(Daemon(
+            command.arg(authority.scratch.path("key.pem")).stderr(Stdio::null()).spawn().unwrap(),
+        ));
+        await_port(smtp.port);
         smtp
     }
 
@@ -90,7 +125,7 @@ impl Smtp {
 /// A PostgreSQL cluster of its own.
 pub struct Postgres {
     scratch: Scratch,
-    port: u16,
+    pub port: u16,
 }
 
 impl Postgres {
