@@ -27,9 +27,9 @@ pub mod render;
 
 pub mod fetch;
 
-pub mod store;
-
 pub mod deliver;
+
+pub mod store;
 
 pub mod check;
 
