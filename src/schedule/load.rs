@@ -58,7 +58,8 @@ pub fn load(
     let (mut route_ids, mut routes) = read_routes(&mut tables, &agencies)?;
     let TripTable { mut trip_ids, trips, service_ids, mut shape_ids } =
         read_trips(&mut tables, &mut route_ids, &mut notes)?;
-    let (mut stop_ids, mut stops) = read_stops(&mut tables)?;
+    let mut stop_names = Ids::default();
+    let (mut stop_ids, mut stops) = read_stops(&mut tables, &mut stop_names)?;
     let timetables = stop_times::read(&mut tables, &trip_ids, &mut stop_ids)?;
     let calendar = Calendar::read(&mut tables, &service_ids, trips.iter().filter_map(|trip| trip.service))?;
     let frequencies = read_frequencies(&mut tables, &trip_ids)?;
@@ -68,6 +69,7 @@ pub fn load(
     stops.resize(stop_ids.len(), Stop::default());
     trip_ids.shrink();
     stop_ids.shrink();
+    stop_names.shrink();
     let pads = |table: Table| tables.reports[table as usize].has_padded_ids;
     route_ids.accept_padding(pads(Table::Routes));
     stop_ids.accept_padding(pads(Table::Stops));
@@ -92,6 +94,7 @@ pub fn load(
         tables: tables.reports,
         routes,
         stops,
+        stop_names,
         trips,
         frequencies,
         timetables,
@@ -179,17 +182,19 @@ fn read_routes(tables: &mut Tables, agencies: &AgencyTable) -> Result<(Ids<Route
     Ok((ids, routes))
 }
 
-fn read_stops(tables: &mut Tables) -> Result<(Ids<StopIx>, Vec<Stop>), LoadError> {
+fn read_stops(tables: &mut Tables, names: &mut Ids<u32>) -> Result<(Ids<StopIx>, Vec<Stop>), LoadError> {
     let (mut ids, mut stops) = (Ids::<StopIx>::default(), Vec::new());
     let meter = tables.meter;
-    let columns = ["stop_id", "stop_lat", "stop_lon", "location_type", "parent_station"];
-    tables.read(Table::Stops, columns, 1, |[id, lat, lon, location_type, parent]| {
+    let columns = ["stop_id", "stop_lat", "stop_lon", "location_type", "parent_station", "stop_name"];
+    tables.read(Table::Stops, columns, 1, |[id, lat, lon, location_type, parent, name]| {
         let stop = meter.intern(&mut ids, required("stop_id", id)?)?;
         let parent = (!parent.is_empty()).then(|| meter.intern(&mut ids, parent)).transpose()?;
         stops.resize(ids.len(), Stop::default());
         let is_structure = whole_number(location_type).is_some_and(|kind| kind != 0);
+        let name = &name[..name.len().min(limits::ID_BYTES)];
+        let name = (!name.is_empty()).then(|| meter.intern(names, name)).transpose()?;
         stops[stop.index()] =
-            Stop { position: shapes::coordinates(lat, lon), parent, is_structure, listed: true };
+            Stop { name, position: shapes::coordinates(lat, lon), parent, is_structure, listed: true };
         Ok(())
     })?;
     Ok((ids, stops))

@@ -26,7 +26,7 @@ pub use table::{Table, TableReport};
 
 use crate::model::RouteRef;
 use crate::model::geo::{Area, Point};
-use crate::model::text::lossy;
+use crate::model::text::{lossy, printable};
 
 /// One loaded version of static GTFS.
 pub struct Schedule {
@@ -54,6 +54,7 @@ pub struct Schedule {
     tables: [TableReport; Table::ALL.len()],
     routes: Vec<Route>,
     stops: Vec<Stop>,
+    stop_names: Ids<u32>,
     trips: Vec<Trip>,
     /// Sorted by trip.
     frequencies: Vec<Frequency>,
@@ -77,6 +78,7 @@ pub struct Route {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stop {
+    name: Option<u32>,
     pub position: Option<Point>,
     pub parent: Option<StopIx>,
     /// A station, entrance or node: somewhere that no vehicle stops.
@@ -135,6 +137,12 @@ impl Schedule {
 
     pub fn stop(&self, stop: StopIx) -> &Stop {
         &self.stops[stop.index()]
+    }
+
+    /// What riders call it, or else its id.
+    pub fn stop_name(&self, stop: StopIx) -> String {
+        let name = self.stop(stop).name.map_or(self.stop_ids.name(stop), |name| self.stop_names.name(name));
+        printable(&lossy(name), 80)
     }
 
     /// Whether two stops are the same, or belong to one station.
