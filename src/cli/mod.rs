@@ -1,5 +1,6 @@
 //! The command line: a file for each command. Results go to stdout; logs and progress to stderr.
 
+mod accuracy;
 mod check;
 mod demo;
 mod explain;

@@ -103,7 +103,7 @@ fn as_json(replay: &Replay, config: &Config) -> Value {
         })
     };
     let feeds: Vec<_> = feeds(replay, config).map(feed).collect();
-    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.reporter.reports, "feeds": feeds })
+    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.reporter.reports, "feeds": feeds, "accuracy": replay.accuracy })
 }
 
 fn worst_first(summary: &FeedSummary) -> impl Iterator<Item = (&RuleId, &RuleSummary)> {
@@ -132,6 +132,14 @@ fn as_text(replay: &Replay, config: &Config) -> String {
     }
     let notices = reports.iter().filter(|report| report.incidents.is_empty());
     lines.extend(notices.map(|it| format!("\n{} notice to {} ({})", it.at, it.to, it.address)));
+    for report in &replay.accuracy {
+        let predicts = |(agency, feed, _): (&Agency, &Feed, _)| {
+            agency.id == report.agency && feed.kind == FeedKind::TripUpdates
+        };
+        if feeds(replay, config).any(predicts) {
+            lines.extend(super::accuracy::lines(report));
+        }
+    }
     for (agency, feed, summary) in feeds(replay, config).filter(|(.., summary)| !summary.findings.is_empty())
     {
         lines.push(format!("\n{}", style::bold(format!("Findings of {} {}", agency.id, feed.kind))));

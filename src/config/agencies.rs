@@ -157,6 +157,7 @@ impl Reader<'_> {
             self.parse(&entry.schedule_memory, parse_size).unwrap_or(settings.schedule_memory);
         settings.sample = self.parse(&entry.sample, str::parse).unwrap_or(settings.sample);
         settings.minimum_trips = entry.minimum_trips.unwrap_or(settings.minimum_trips);
+        settings.measure_accuracy = entry.measure_accuracy.unwrap_or(settings.measure_accuracy);
         settings.only_deviations = entry.only_deviations.unwrap_or(settings.only_deviations);
 
         let graded =

@@ -179,6 +179,8 @@ pub(super) struct Settings {
     pub minimum_trips: Option<u32>,
     /// The feed lists only trips that deviate, so it is never empty or low in coverage.
     pub only_deviations: Option<bool>,
+    /// Whether predictions are compared with the arrivals that positions show. Default: true
+    pub measure_accuracy: Option<bool>,
     /// Rules to turn off, by name or code.
     pub mute: Option<OneOrMany<Text>>,
     /// A rule's severity, by name or code.

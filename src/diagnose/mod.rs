@@ -199,6 +199,9 @@ fn who_fixes(cause: Cause) -> &'static str {
         Cause::NoService => {
             "The published calendar has no service on that day. Whoever keeps the calendar usually fixes this, by publishing the day's service."
         }
+        Cause::Late | Cause::Early | Cause::WholeHours | Cause::Timetable | Cause::Erratic => {
+            "The realtime vendor usually fixes this."
+        }
         Cause::Unexplained => {
             "No pattern explains the ids. The agency and its realtime vendor usually fix this, by comparing the schedules that they hold."
         }

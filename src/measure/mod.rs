@@ -1,5 +1,6 @@
 //! What riders get: which runs they are waiting for, and which of those have usable realtime. Pure.
 
+pub mod accuracy;
 mod closures;
 mod coverage;
 mod losses;

@@ -39,10 +39,7 @@ pub(super) fn read(
     defines_stop: &dyn Fn(&[u8]) -> bool,
     now: i64,
 ) -> Prediction {
-    let follows_schedule =
-        !mention.relationship.defines_stops() && mention.descriptor.modified_trip.is_none();
-    let timetable = if follows_schedule { run.timetable() } else { None };
-    let trip = Trip { run, timetable, defines_stop };
+    let trip = Trip::of(mention, run, defines_stop);
     let (mut latest, mut latest_time) = (None::<Forecast>, 0);
     let (mut loss, mut skips_to_the_end) = (Loss::NoData, false);
     let mut updates = mention.entity.stop_updates().flatten();
@@ -85,10 +82,10 @@ pub(super) fn read(
     }
 }
 
-struct Trip<'a> {
+pub(super) struct Trip<'a> {
     run: &'a Run<'a>,
     /// Absent when the update lists stops of its own.
-    timetable: Option<Timetable<'a>>,
+    pub timetable: Option<Timetable<'a>>,
     defines_stop: &'a dyn Fn(&[u8]) -> bool,
 }
 
@@ -97,7 +94,22 @@ struct StopTime {
     due: Option<i64>,
 }
 
-impl Trip<'_> {
+impl<'a> Trip<'a> {
+    pub fn of(mention: &Mention, run: &'a Run<'a>, defines_stop: &'a dyn Fn(&[u8]) -> bool) -> Self {
+        let follows_schedule =
+            !mention.relationship.defines_stops() && mention.descriptor.modified_trip.is_none();
+        Self { run, timetable: if follows_schedule { run.timetable() } else { None }, defines_stop }
+    }
+
+    /// The place of an update that comes after those before `next`. Most are for that very call.
+    pub fn locate_from(&self, update: &StopTimeUpdate, time: Option<i64>, next: usize) -> Option<usize> {
+        let stop = self.timetable?.calls.get(next)?.stop;
+        let is_next = next > 0
+            && stop
+                .is_some_and(|stop| filled(&update.stop_id) == Some(self.run.schedule.stop_ids.name(stop)));
+        if is_next { Some(next) } else { self.locate(update, time).ok()?.filter(|call| *call >= next) }
+    }
+
     fn time_at(&self, update: &StopTimeUpdate, now: i64) -> Result<StopTime, Loss> {
         if !update.is_served() {
             return Err(Loss::NoData);
@@ -142,7 +154,7 @@ impl Trip<'_> {
     }
 
     /// A call's time by the timetable, in Unix seconds. A run that repeats has none unless it says which it is.
-    fn due(&self, call: usize, is_arrival: bool) -> Option<i64> {
+    pub fn due(&self, call: usize, is_arrival: bool) -> Option<i64> {
         let (timetable, run) = (self.timetable?, self.run);
         if run.keeps_headway() || (run.key.start.is_none() && !run.frequencies().is_empty()) {
             return None;

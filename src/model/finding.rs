@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Redactor, RuleId};
+use super::{Redactor, RuleId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -29,7 +29,7 @@ pub enum Status {
     Inconclusive,
 }
 
-/// Why trip ids do not match, or name trips that do not run. On a tie the first wins.
+/// Why trip ids do not match or name trips that do not run, or how predictions are wrong. On a tie the first wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
@@ -46,6 +46,12 @@ pub enum Cause {
     WrongDate,
     NoService,
     Unexplained,
+    /// The predicted times are later than the arrivals.
+    Late,
+    Early,
+    WholeHours,
+    Timetable,
+    Erratic,
 }
 
 /// Which kind of a rule's fault a finding is.
@@ -114,7 +120,7 @@ pub struct Finding {
     pub recurring: Option<RuleId>,
     /// When a stale feed was last fresh.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub data_time: Option<super::Time>,
+    pub data_time: Option<Time>,
     /// The day on which a schedule starts or ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub date: Option<jiff::civil::Date>,
@@ -125,6 +131,8 @@ pub struct Finding {
     pub routes: Vec<RouteRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collapse: Option<Collapse>,
     /// Every affected id, sorted. Kept with the evidence.
     #[serde(skip)]
     pub ids: Vec<String>,
@@ -158,6 +166,26 @@ pub struct Diagnosis {
     pub who_fixes: String,
     /// The `rewrite` setting under which the ids would match.
     pub setting: Option<String>,
+}
+
+/// How far a feed's accuracy has fallen.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Collapse {
+    pub since: Time,
+    pub score: f64,
+    pub usual_score: f64,
+    pub examples: Vec<WrongPrediction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WrongPrediction {
+    pub said_at: Time,
+    /// By the names that riders know, as is the stop.
+    pub route: String,
+    pub trip_id: String,
+    pub stop: String,
+    pub predicted: Time,
+    pub came_at: Time,
 }
 
 /// A bad id beside the one that was expected, where that is known.

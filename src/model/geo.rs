@@ -41,7 +41,8 @@ impl Plane {
         Self { centre, metres_per_degree_east: METRES_PER_DEGREE * f64::from(centre.lat).to_radians().cos() }
     }
 
-    fn offset(&self, point: Point) -> (f64, f64) {
+    /// Metres east and north of the centre.
+    pub fn offset(&self, point: Point) -> (f64, f64) {
         let north = (f64::from(point.lat) - f64::from(self.centre.lat)) * METRES_PER_DEGREE;
         (degrees_east(self.centre.lon, point.lon) * self.metres_per_degree_east, north)
     }

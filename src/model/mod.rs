@@ -22,7 +22,8 @@ mod time;
 
 pub use agency::{Agency, Feed, FeedKind, Place, Source, Withholding};
 pub use finding::{
-    Blame, Cause, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
+    Blame, Cause, Collapse, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
+    WrongPrediction,
 };
 pub use ids::{AgencyId, FeedId, FeedIndex, IncidentId, RuleId};
 pub use incident::{

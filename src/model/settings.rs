@@ -31,6 +31,7 @@ pub struct Settings {
     pub unreliable_threshold: f64,
     pub minimum_trips: u32,
     pub only_deviations: bool,
+    pub measure_accuracy: bool,
     pub rules: BTreeMap<RuleId, RuleSetting>,
 }
 
@@ -54,6 +55,7 @@ impl Default for Settings {
             unreliable_threshold: 0.2,
             minimum_trips: 3,
             only_deviations: false,
+            measure_accuracy: true,
             rules: BTreeMap::new(),
         }
     }

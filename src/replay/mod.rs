@@ -22,6 +22,7 @@ pub use self::recording::Recorder;
 pub use self::summary::{FeedSummary, RuleSummary};
 pub use self::virtual_reporter::{Sent, VirtualReporter};
 use crate::config::Config;
+use crate::measure::accuracy::{AccuracyReport, Sums};
 use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
 use crate::schedule::{LoadOptions, Schedule};
 use crate::store::ScheduleCache;
@@ -94,13 +95,14 @@ struct Player<'a> {
     watch: Watch,
     published: Published<'a>,
     summary: Vec<FeedSummary>,
+    accuracy: Sums,
     /// This batch's share: each with its place in the batch.
     queue: Vec<(usize, FeedIndex, Time, Fetch, HostHealth)>,
 }
 
 impl Player<'_> {
     fn run(&mut self) -> Vec<(usize, Time, Vec<Effect>)> {
-        let Self { watch, published, summary, queue } = self;
+        let Self { watch, published, summary, accuracy, queue } = self;
         let step = |(order, feed, at, fetch, health)| {
             let event = match fetch {
                 Fetch::Poll(poll) => Event::polled(feed, poll, health),
@@ -117,6 +119,10 @@ impl Player<'_> {
                 Effect::Incident(incident, _) => Some(Effect::Incident(incident, None)),
                 Effect::Judged(judged) => {
                     summary[judged.feed.0].add(&judged);
+                    None
+                }
+                Effect::Measured { counts, .. } => {
+                    accuracy.add(counts);
                     None
                 }
                 other => Some(other).filter(|it| matches!(it, Effect::Notice(_))),
@@ -136,13 +142,23 @@ pub struct Replay<'a> {
     pub period: Option<(Time, Time)>,
     /// For each agency, one for each of its feeds.
     pub summaries: Vec<Vec<FeedSummary>>,
+    /// One for each agency.
+    pub accuracy: Vec<AccuracyReport>,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(config: &'a Config) -> Self {
         let mut reporter = VirtualReporter::new(config);
         reporter.ledger.trusts_unproven_feeds = true;
-        Self { config, reporter, polls: 0, unmatched: 0, period: None, summaries: Vec::new() }
+        Self {
+            config,
+            reporter,
+            polls: 0,
+            unmatched: 0,
+            period: None,
+            summaries: Vec::new(),
+            accuracy: Vec::new(),
+        }
     }
 
     fn players<'c>(&self, cache: Option<&'c ScheduleCache>) -> Vec<Player<'c>> {
@@ -150,6 +166,7 @@ impl<'a> Replay<'a> {
             watch: Watch::new(Arc::clone(agency), Mode::Continuous),
             published: Published { cache, agency: Arc::clone(agency), latest: HashMap::new() },
             summary: agency.feeds.iter().map(|_| FeedSummary::default()).collect(),
+            accuracy: Sums::default(),
             queue: Vec::new(),
         };
         self.config.agencies.iter().map(player).collect()
@@ -275,6 +292,13 @@ impl<'a> Replay<'a> {
             let open =
                 player.watch.save().into_iter().filter(|effect| matches!(effect, Effect::Incident(..)));
             self.reporter.absorb(open, last);
+            for effect in player.watch.finish_accuracy(last) {
+                if let Effect::Measured { counts, .. } = effect {
+                    player.accuracy.add(counts);
+                }
+            }
+            self.accuracy
+                .push(AccuracyReport::of(player.watch.agency(), std::mem::take(&mut player.accuracy)));
             self.summaries.push(std::mem::take(&mut player.summary));
         }
         // What was only waiting for company at the last poll would still have gone.

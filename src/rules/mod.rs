@@ -6,8 +6,8 @@ mod engine;
 pub use checks::schedule::{ScheduleContext, ScheduleState};
 pub use checks::{FAMILIES, named};
 pub use engine::{
-    Audit, DELAY_BOUNDS, Judgement, PollContext, PollMemory, SiblingFeeds, SnapshotContext, TripCounts,
-    Visit, judge, judge_schedule,
+    Accuracy, Audit, Collapsed, DELAY_BOUNDS, Judgement, PollContext, PollMemory, SiblingFeeds,
+    SnapshotContext, TripCounts, Visit, judge, judge_schedule,
 };
 
 use crate::model::text::{nearest, thousands};
@@ -203,6 +203,7 @@ impl Rule {
             share: 1.0,
             routes: Vec::new(),
             diagnosis: None,
+            collapse: None,
             ids: Vec::new(),
         }
     }

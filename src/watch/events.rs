@@ -8,8 +8,11 @@ use jiff::tz::TimeZone;
 
 use super::facts::PollFacts;
 use super::settlement::{FeedIncidents, preview};
-use super::{Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualErrors, Version};
+use super::{
+    Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualAccuracy, UsualErrors, Version,
+};
 use crate::measure::RouteTally;
+use crate::measure::accuracy::Measured;
 use crate::model::{Blame, Failure, FeedIndex, Incident, Lasting, Notice, Outcome, Poll, Time, Validators};
 use crate::rules::Judgement;
 use crate::schedule::Schedule;
@@ -76,6 +79,11 @@ pub enum Effect {
     },
     Incident(Box<Incident>, Option<Evidence>),
     Notice(Notice),
+    /// To be added to the accuracy of a feed of predictions.
+    Measured {
+        feed: FeedIndex,
+        counts: Measured,
+    },
     /// Something that must survive a restart has changed.
     Save {
         feed: FeedIndex,
@@ -157,6 +165,7 @@ pub struct SavedState {
     pub errors: UsualErrors,
     pub suspicions: Suspicions,
     pub count: Count,
+    pub accuracy: UsualAccuracy,
     /// The fingerprint of its latest bytes.
     pub content: Option<Lasting<u64>>,
     /// Oldest first.

@@ -68,7 +68,12 @@ impl PollFacts<'_> {
     pub fn fault(&self, finding: &Finding, has_snapshot: bool) -> Fault {
         let excess = self.losses.and_then(|losses| losses.excess);
         let stopped_at = finding.data_time.map(|time| time.max(self.harmless_until));
-        let began = stopped_at.or(excess.map(|excess| excess.since)).unwrap_or(self.now).min(self.now);
+        let collapsed_at = finding.collapse.as_ref().map(|collapse| collapse.since.max(self.harmless_until));
+        let began = stopped_at
+            .or(collapsed_at)
+            .or(excess.map(|excess| excess.since))
+            .unwrap_or(self.now)
+            .min(self.now);
         let mut fault =
             Fault { finding: finding.clone(), harm: self.harm(finding, has_snapshot), began, doubt: None };
         if fault.finding.routes.is_empty() || excess.is_some() {

@@ -1,9 +1,11 @@
 //! The pure middle. One `Watch` for each agency takes events and returns effects; it does no I/O and
 //! reads no clock, so `check`, `run` and `replay` all judge alike.
 
+mod accuracy;
 mod baseline;
 mod blame;
 mod clocks;
+mod collapse;
 mod count;
 mod events;
 mod facts;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use baseline::{Baseline, RouteBaseline};
+pub use collapse::UsualAccuracy;
 pub use count::{Count, Spell, Streak};
 pub use events::{Download, Effect, Event, Evidence, Judged, Polled, RouteService, SavedState};
 pub use hosts::{HostHealth, Hosts, Network, Symptom};

@@ -8,7 +8,7 @@ use super::harm::Weighing;
 use super::{Effect, Judged, Level, Mode, Polled, Watch};
 use crate::diagnose::OtherVersion;
 use crate::measure::{AgencyReadings, Losses, Service, SnapshotReader};
-use crate::model::{FeedKind, Sample, Time};
+use crate::model::{FeedKind, Sample, Time, fingerprint};
 use crate::realtime::{Snapshot, Undecodable, decode};
 use crate::resolve::{AgeBasis, Mention, Observation, Resolution, Resolver};
 use crate::rules::{Judgement, PollContext, judge};
@@ -63,6 +63,7 @@ impl Watch {
             self.read(step);
         }
         for step in &steps {
+            self.follow_runs(step.polled, step.observation.as_ref());
             self.judge_poll(step, effects);
         }
     }
@@ -169,6 +170,7 @@ impl Watch {
             versions: &versions,
             service,
             losses,
+            accuracy: watch.accuracy.judge(&mut watch.follower.slots, now),
             was_stale_in_service: watch.baseline.stale_in_service,
             clock_error: step.polled.health.clock_error,
             one_off: self.mode == Mode::OneOff,
@@ -234,6 +236,15 @@ impl Watch {
         let was_counting = watch.incidents.count.any.is_some();
         let outcome = watch.incidents.settle(&mut judgement, &facts, effects);
         watch.note_outcome(&outcome, &judgement, now);
+
+        if outcome.fault.as_ref().is_some_and(|fault| {
+            fault.finding.collapse.is_none()
+                && fault.harm.share > 0.0
+                && watch.incidents.confirmed().is_some()
+        }) {
+            watch.accuracy.excuse(now);
+        }
+        effects.extend(watch.accuracy_if_due(fingerprint(&feed.id), lasted, now));
 
         let is_counting = outcome.fault.is_some() && watch.incidents.open().next().is_none();
         let has_ended_count = was_counting && outcome.fault.is_none();

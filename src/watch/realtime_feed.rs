@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use super::SavedState;
 use super::baseline::Baseline;
+use super::collapse::AccuracyWatch;
 use super::pace::{Pace, UsualErrors};
 use super::settlement::FeedIncidents;
 use super::suspicion::Suspicions;
+use crate::measure::accuracy::Follower;
 use crate::measure::{Losses, Peaks, Reading};
 use crate::model::text::lossy;
 use crate::model::{Blame, Feed, FeedIndex, Outcome, State, Time, fingerprint};
@@ -30,6 +32,8 @@ pub(super) struct FeedWatch {
     pub peaks: Peaks,
     pub past: PollMemory,
     pub reading: Reading,
+    pub follower: Follower,
+    pub accuracy: AccuracyWatch,
     pub content: Option<Content>,
     /// Whether riders had most of what it usually serves, at its latest poll.
     pub is_serving: bool,
@@ -54,6 +58,8 @@ impl FeedWatch {
             peaks: Peaks::default(),
             past: PollMemory::starting_at(fingerprint(&feed.id)),
             reading: Reading::default(),
+            follower: Follower::default(),
+            accuracy: AccuracyWatch::default(),
             content: None,
             is_serving: false,
             idle_until: Time::default(),
@@ -67,6 +73,7 @@ impl FeedWatch {
     pub fn restore(&mut self, saved: SavedState) {
         self.baseline = saved.baseline;
         self.errors = saved.errors;
+        self.accuracy.usual = saved.accuracy;
         self.suspicions = saved.suspicions;
         self.incidents.count = saved.count;
         self.content = saved.content.map(|fingerprint| Content { fingerprint, has_changed: false });
@@ -76,6 +83,7 @@ impl FeedWatch {
         SavedState {
             baseline: self.baseline.clone(),
             errors: self.errors.clone(),
+            accuracy: self.accuracy.usual.clone(),
             suspicions: self.suspicions.clone(),
             count: self.incidents.count.clone(),
             content: self.content.map(|content| content.fingerprint),
@@ -85,6 +93,8 @@ impl FeedWatch {
 
     pub fn interrupt(&mut self, now: Time) {
         self.past.forget();
+        self.follower.forget();
+        self.accuracy.excuse(now);
         self.reading = Reading::default();
         self.content = None;
         self.suspicions.rest(Time::from_unix(i64::MAX));
@@ -101,6 +111,9 @@ impl FeedWatch {
             let known: foldhash::HashSet<_> = routes.map(|(_, id)| lossy(id)).collect();
             self.baseline.keep_routes(|id| known.contains(id));
             self.suspicions.dark_routes.retain(|id, _| known.contains(id.as_str()));
+        }
+        if !self.resolver.schedules.is_empty() {
+            self.accuracy.excuse(self.last_poll.unwrap_or_default());
         }
         self.resolver = Arc::new(Resolver::new(schedules, feed.rewrite.as_ref()));
         self.peaks = Peaks::default();

@@ -2,6 +2,9 @@
 
 use super::*;
 use crate::measure::whole_hours;
+use crate::model::WrongPrediction;
+use crate::model::text::percent;
+use crate::rules::{Accuracy, Collapsed};
 
 pub static OUT_BY_HOURS: Rule = Rule {
     name: "out-by-hours",
@@ -43,3 +46,48 @@ pub static TIMETABLE_ONLY: Rule = Rule {
     checks: &[Check::Snapshot(Scope::Trips, |context| TIMETABLE_ONLY.over_lost_runs(context))],
     ..WARNING
 };
+
+pub static INACCURATE: Rule = Rule {
+    name: "inaccurate",
+    fault: "the predictions have stopped matching the arrivals",
+    about: "For half an hour, on at least five runs, the feed's accuracy is under half of what is usual for it. Arrivals \
+            are taken from the vehicle positions. The cause is `late` or `early` (the predicted times are), `whole-hours`, \
+            `timetable` or `erratic`. A feed that was always poor does not fail, nor does one that keeps tracking its \
+            vehicles through snow.",
+    fix: "Look at what changed in the system that makes the predictions, and at its clock and the vehicles'.",
+    rests_on_schedule: Dependence::Wholly,
+    needs_history: true,
+    follows: &[&OUT_BY_HOURS, &TIMETABLE_ONLY],
+    checks: &[Check::Poll(|context| match context.accuracy {
+        Accuracy::Usual => Verdict::Pass,
+        Accuracy::Collapsed(collapsed) if context.observation.is_some() && !context.out_of_service() => {
+            about_collapse(collapsed).into()
+        }
+        _ => Verdict::Undecided,
+    })],
+    ..CRITICAL
+};
+
+fn about_collapse(collapsed: &Collapsed) -> Finding {
+    let Collapsed { collapse, cause, wrong_runs, runs } = collapsed;
+    let (score, usual) = (percent(collapse.score), percent(collapse.usual_score));
+    let message = format!(
+        "accuracy has fallen to {score} from the usual {usual} ({cause}); {wrong_runs} of {runs} runs are mostly wrong"
+    );
+    let example = |it: &WrongPrediction| {
+        format!(
+            "trip {} at {}: predicted at {} for {}, came at {}",
+            it.trip_id, it.stop, it.said_at, it.predicted, it.came_at
+        )
+    };
+
+    Finding {
+        count: *wrong_runs,
+        of: *runs,
+        cause: Some(*cause),
+        share: (1.0 - collapse.score / collapse.usual_score).max(0.0),
+        examples: collapse.examples.iter().map(example).collect(),
+        collapse: Some(collapse.clone()),
+        ..INACCURATE.finding(message)
+    }
+}

@@ -104,7 +104,12 @@ pub static FAMILIES: &[(&str, &[&Rule])] = &[
     ),
     (
         "Misleading predictions",
-        &[&misleading::OUT_BY_HOURS, &misleading::CANCELLED_BUT_RUNNING, &misleading::TIMETABLE_ONLY],
+        &[
+            &misleading::OUT_BY_HOURS,
+            &misleading::CANCELLED_BUT_RUNNING,
+            &misleading::TIMETABLE_ONLY,
+            &misleading::INACCURATE,
+        ],
     ),
     (
         "The message",

@@ -9,12 +9,31 @@ use super::sibling_feeds::SnapshotGist;
 use super::{PollMemory, SiblingFeeds};
 use crate::diagnose::{Conclusion, Mismatch, OtherVersion, diagnose};
 use crate::measure::{Coverage, Losses, Service};
-use crate::model::{Feed, FeedKind, Lasting, Poll, Redactor, Settings, Skipped, Time, fingerprint, share};
+use crate::model::{
+    Cause, Collapse, Feed, FeedKind, Lasting, Poll, Redactor, Settings, Skipped, Time, fingerprint, share,
+};
 use crate::realtime::wire::FeedEntity;
 use crate::realtime::{Snapshot, Undecodable};
 use crate::resolve::{Mention, Observation, Resolution, Resolver};
 use crate::rules::Need;
 use crate::schedule::{Schedule, Table};
+
+/// How a feed's predictions have lately compared with what is usual for it.
+#[derive(Default)]
+pub enum Accuracy {
+    #[default]
+    Unknown,
+    Usual,
+    Collapsed(Collapsed),
+}
+
+pub struct Collapsed {
+    pub collapse: Collapse,
+    pub cause: Cause,
+    /// Those whose predictions were mostly wrong, of all that were scored.
+    pub wrong_runs: usize,
+    pub runs: usize,
+}
 
 /// A poll and its circumstances.
 pub struct PollContext<'a> {
@@ -34,6 +53,7 @@ pub struct PollContext<'a> {
     pub service: Option<Service>,
     /// Absent also for alerts, and for a feed that does not set out to list every running trip.
     pub losses: Option<&'a Losses>,
+    pub accuracy: &'a Accuracy,
     /// Whether the feed has been stale since a time when the agency was in service.
     pub was_stale_in_service: bool,
     /// How far other clocks are ahead of ours, when ours seems to be the wrong one.

@@ -10,7 +10,7 @@ mod walk;
 
 pub(super) use audit::StopMatch;
 pub use audit::{Audit, Visit};
-pub use context::{PollContext, SnapshotContext};
+pub use context::{Accuracy, Collapsed, PollContext, SnapshotContext};
 pub use judgement::{DELAY_BOUNDS, Judgement, TripCounts};
 pub use past::PollMemory;
 pub use sibling_feeds::SiblingFeeds;

@@ -61,11 +61,20 @@ stored!(Version for watch::Version {
     grace_until: Option<Time>,
     validators: Validators,
 });
+stored!(#[derive(Default)] UsualAccuracy for watch::UsualAccuracy {
+    horizons: Vec<(f64, f64)>,
+    on_timetable: f64,
+    slots: f64,
+    most_runs: usize,
+    slump: Option<(Time, bool)>,
+});
 stored!(State for watch::SavedState {
     baseline: Baseline,
     errors: UsualErrors,
     suspicions: Suspicions,
     count: Count,
+    #[serde(default)]
+    accuracy: UsualAccuracy,
     content: Option<Content>,
     versions: Vec<Version>,
 });

@@ -16,6 +16,15 @@ stored!(Diagnosis for model::Diagnosis {
     who_fixes: String,
     setting: Option<String>,
 });
+stored!(WrongPrediction for model::WrongPrediction {
+    said_at: Time,
+    route: String,
+    trip_id: String,
+    stop: String,
+    predicted: Time,
+    came_at: Time,
+});
+stored!(Collapse for model::Collapse { since: Time, score: f64, usual_score: f64, examples: Vec<WrongPrediction> });
 stored!(Finding for model::Finding {
     rule: RuleId,
     codes: Vec<String>,
@@ -33,6 +42,7 @@ stored!(Finding for model::Finding {
     share: f64,
     routes: Vec<Route>,
     diagnosis: Option<Diagnosis>,
+    collapse: Option<Collapse>,
 } unstored { ids });
 stored!(Impact for model::Impact { users: u64, partner: bool, share: f64, worsened_at: Time, riders: f64, riders_now: f64 });
 stored!(ScheduleRef for model::ScheduleRef { hash: String, label: Option<String> });

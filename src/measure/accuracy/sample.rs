@@ -1,0 +1,99 @@
+//! Which runs are followed, and how each is known again in the other feed and in a new version of the schedule.
+
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+
+use super::path::Path;
+use crate::model::fingerprint;
+use crate::realtime::Relationship;
+use crate::realtime::wire::{StopTimeEvent, filled};
+use crate::resolve::{Mention, Resolution, Run};
+use crate::schedule::{Schedule, ShapeIx, Timetable};
+
+/// A run is taken up this long before it starts, since its first stops are predicted by then.
+const LEAD_IN: i64 = 16 * 60;
+
+/// As the schedule spells it, where it has it.
+pub(super) fn trip_id<'a>(mention: &Mention<'a>) -> Option<&'a [u8]> {
+    match (&mention.resolution, mention.update) {
+        (Resolution::Run(run), _) => Some(run.id()),
+        (_, Some(update)) if mention.relationship == Relationship::Duplicated => {
+            filled(&update.trip_properties.as_ref()?.trip_id)
+        }
+        (Resolution::Extra | Resolution::NoSchedule, _) => mention.trip_id(),
+        // Riders get nothing from a trip that the schedule lacks.
+        _ => None,
+    }
+}
+
+/// The date is left out where it can be, since the two feeds need not both give it.
+pub(super) fn run_key(mention: &Mention) -> Option<u64> {
+    let outlasts_half_a_day = |run: &&Run| run.span.is_some_and(|(start, end)| end - start > 12 * 3600);
+    let date = mention.run().filter(outlasts_half_a_day).map(|run| run.key.date);
+    Some(fingerprint((trip_id(mention)?, mention.run().and_then(|run| run.key.start), date)))
+}
+
+/// Tomorrow's run of the same trip, or yesterday's.
+pub(super) fn is_another_day(mention: &Mention, now: i64) -> bool {
+    mention
+        .run()
+        .and_then(|run| run.span)
+        .is_some_and(|(start, end)| start > now + 6 * 3600 || end < now - 6 * 3600)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    AboutToStart,
+    UnderWay,
+}
+
+/// Nothing for a run that is over, or is not due for a while.
+pub(super) fn stage(mention: &Mention, now: i64) -> Option<Stage> {
+    let (start, end) = match mention.run().and_then(|run| run.span) {
+        Some(span) => span,
+        None => {
+            let mut times = mention
+                .entity
+                .stop_updates()
+                .flatten()
+                .filter_map(|it| it.events().find_map(StopTimeEvent::posix_time));
+            let next = times.find(|time| *time >= now)?;
+            (next - 300, next)
+        }
+    };
+    if (start - LEAD_IN..start).contains(&now) {
+        Some(Stage::AboutToStart)
+    } else {
+        (start..=end).contains(&now).then_some(Stage::UnderWay)
+    }
+}
+
+/// Whether a run falls in a sample of `share` of them. Each day draws afresh.
+pub(super) fn is_drawn(key: u64, share: f64, now: i64) -> bool {
+    (fingerprint((key, now / 86_400)) as f64) <= share * u64::MAX as f64
+}
+
+/// Trips with the same stops and shape share a path, for as long as one of them is followed.
+#[derive(Default)]
+pub(super) struct Paths(HashMap<(u64, u32, Option<ShapeIx>), Weak<Path>>);
+
+pub(super) fn version_of(schedule: &Schedule) -> u64 {
+    fingerprint(&schedule.hash)
+}
+
+impl Paths {
+    pub fn of(&mut self, run: &Run, timetable: Timetable) -> Option<Arc<Path>> {
+        let key = (version_of(run.schedule), timetable.pattern(), run.schedule.trip(run.key.trip).shape);
+        if let Some(path) = self.0.get(&key).and_then(Weak::upgrade) {
+            return Some(path);
+        }
+        let path = Arc::new(Path::of(run.schedule, run.key.trip, timetable)?);
+        self.0.insert(key, Arc::downgrade(&path));
+        Some(path)
+    }
+
+    pub fn forget_the_unused(&mut self) {
+        self.0.retain(|_, path| path.strong_count() > 0);
+    }
+}
