@@ -30,6 +30,8 @@ pub(super) fn values(locale: Locale, agency: &str, incident: &Incident, now: Tim
         "data_time": finding.data_time.map(|time| locale.time(time, &incident.time_zone())),
         "episodes": incident.episodes().count(),
         "lasted": locale.span(incident.lasted(now)),
+        "score": finding.collapse.as_ref().map(|it| locale.percent(it.score)),
+        "usual_score": finding.collapse.as_ref().map(|it| locale.percent(it.usual_score)),
         "example": finding.examples.first().map_or("", String::as_str),
     })
 }
@@ -156,14 +158,13 @@ impl Composer<'_, '_> {
         if lead.news == News::Closed {
             let recovered =
                 locale.time(incident.episode.recovered_at.unwrap_or(report.at), &incident.time_zone());
-            document.title = locale.with("closed.title", &values);
+            let phrase =
+                |key: &str| locale.first(&[&format!("{key}.{}", incident.finding.rule), key], &values);
+            document.title = phrase("closed.title");
             document.lead = vec![
                 locale.fact(
                     "riders",
-                    locale.with(
-                        if report.also_open.is_empty() { "closed.riders" } else { "closed.riders_partly" },
-                        &values,
-                    ),
+                    phrase(if report.also_open.is_empty() { "closed.riders" } else { "closed.riders_partly" }),
                 ),
                 locale.fact(
                     "lasted",
@@ -242,7 +243,11 @@ impl Composer<'_, '_> {
             values["explains"] = locale.number(diagnosis.explains as u64).into();
             paragraphs.push(locale.with(&format!("cause.{cause}"), &values));
         }
-        if let Some(earlier) = item.earlier.as_ref().filter(|_| item.news == News::Worse) {
+        let examples = incident.finding.collapse.iter().flat_map(|collapse| &collapse.examples);
+        paragraphs.extend(examples.map(|example| locale.wrong_prediction(example, &incident.time_zone())));
+        if let Some(earlier) = &item.earlier
+            && item.news == News::Worse
+        {
             paragraphs.push(locale.with(
                 "worse",
                 &json!({ "before": locale.percent(earlier.share), "now": locale.percent(incident.impact.share) }),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Templates;
 use crate::model::text::{self, printable};
-use crate::model::{FeedKind, RouteRef, Time};
+use crate::model::{FeedKind, RouteRef, Time, WrongPrediction};
 
 #[derive(Default, Serialize)]
 pub(super) struct Document {
@@ -107,6 +107,13 @@ impl Locale<'_> {
 
     pub fn percent(&self, share: f64) -> String {
         self.with("format.percent", &json!({ "text": text::percent(share) }))
+    }
+
+    pub(super) fn wrong_prediction(&self, it: &WrongPrediction, zone: &TimeZone) -> String {
+        let clock = |time: Time| time.in_zone(zone).strftime("%H:%M").to_string();
+        let (said_at, predicted, came_at) = (clock(it.said_at), clock(it.predicted), clock(it.came_at));
+        let values = json!({ "said_at": said_at, "route": it.route, "stop": it.stop, "predicted": predicted, "came_at": came_at });
+        self.with("wrong_prediction", &values)
     }
 
     pub(super) fn routes(&self, routes: &[RouteRef]) -> String {

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::FeedLog;
 use super::history_log::UnwrittenHistory;
+use crate::measure::accuracy::Measured;
 use crate::model::{Agency, FeedId, Incident, IncidentId, Notice, Time};
-use crate::store::{Attachment, FeedDetail, FeedStatus, Tx};
+use crate::store::{Attachment, FeedDetail, FeedNumber, FeedStatus, Tx};
 use crate::watch::{Effect, SavedState};
 
 /// Later values replace earlier ones, so it stays small while the store is away.
@@ -19,6 +20,7 @@ pub struct Backlog {
     statuses: HashMap<FeedId, FeedStatus>,
     details: HashMap<FeedId, FeedDetail>,
     history: Vec<UnwrittenHistory>,
+    accuracy: Vec<(FeedNumber, Measured)>,
     notices: Vec<Notice>,
 }
 
@@ -47,6 +49,9 @@ impl Backlog {
                 self.incidents.insert(incident.id.clone(), *incident);
             }
             Effect::Notice(notice) => self.notices.push(notice),
+            Effect::Measured { feed, counts } => {
+                self.accuracy.push((FeedNumber::of(&agency[feed].id), counts))
+            }
             Effect::Save { feed, state } => {
                 self.states.insert(agency[feed].id.clone(), *state);
             }
@@ -71,6 +76,7 @@ impl Backlog {
         self.statuses.extend(newer.statuses);
         self.details.extend(newer.details);
         self.history.append(&mut newer.history);
+        self.accuracy.append(&mut newer.accuracy);
         self.notices.append(&mut newer.notices);
     }
 
@@ -92,6 +98,9 @@ impl Backlog {
         tx.put_states(&self.states, now).await?;
         tx.put_statuses(&self.statuses, now).await?;
         tx.put_details(&self.details, now).await?;
+        for (feed, counts) in &self.accuracy {
+            tx.add_accuracy(*feed, counts).await?;
+        }
         for history in &self.history {
             for bucket in &history.buckets {
                 tx.add_history(history.feed, bucket, &history.zone).await?;

@@ -143,7 +143,7 @@ impl Poller {
         self.tasks.wait().await;
         let Watching { watch, logs } = &mut *lock(&self.state);
         let mut backlog = lock(&self.polling.writer.backlog);
-        for effect in watch.save() {
+        for effect in watch.hand_on_accuracy().into_iter().chain(watch.save()) {
             backlog.absorb(&self.agency, logs, effect);
         }
         backlog.drain(logs);

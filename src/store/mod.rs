@@ -1,5 +1,6 @@
 //! All SQL. One set of statements serves SQLite and PostgreSQL.
 
+mod accuracy;
 mod audience;
 mod days;
 mod deadline;

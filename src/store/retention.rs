@@ -67,9 +67,16 @@ impl Store {
             self.prune_by_feed(holder, &format!("history WHERE width = {width} AND"), &is_old, now).await?;
         }
         let is_old = format!("day < {}", day_number((horizon - days(400)).date_in(&TimeZone::UTC)));
-        for rows in ["route_days WHERE", "rule_days WHERE"] {
+        for rows in ["route_days WHERE", "rule_days WHERE", "accuracy_hours WHERE", "accuracy_routes WHERE"] {
             self.prune_by_feed(holder, rows, &is_old, now).await?;
         }
+        self.prune_by_feed(
+            holder,
+            "ghost_runs WHERE",
+            &format!("ended_at < {}", (horizon - days(90)).unix()),
+            now,
+        )
+        .await?;
         self.prune_files(holder, horizon, now).await
     }
 

@@ -38,6 +38,7 @@ fn router(robot: Arc<Robot>) -> Router {
         .route("/incidents/{id}/{action}", post(incident::act))
         .route("/evidence/{id}/{file}", get(evidence::for_ops))
         .route("/reports/{id}", get(incident::report))
+        .route("/api/v1/accuracy", get(api::accuracy::show))
         .route("/api/v1/feeds", get(api::feeds))
         .route("/api/v1/incidents", get(api::incidents))
         .route("/api/v1/incidents/{id}", get(api::incident))

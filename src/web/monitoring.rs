@@ -1,6 +1,7 @@
 //! /metrics and /healthz: watching the watcher.
 
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -10,6 +11,7 @@ use prometheus_client::registry::Registry;
 
 use super::App;
 use super::answer::Answer;
+use crate::measure::accuracy::Counts;
 use crate::model::{FeedKind, State, Time};
 use crate::robot::Role;
 use crate::store::{FeedStatus, IncidentFilter};
@@ -46,6 +48,15 @@ const FEED_GAUGES: [(&str, &str, Measure); 8] = [
     }),
 ];
 
+type Figure = fn(&Counts) -> Option<f64>;
+const ACCURACY_GAUGES: [(&str, &str, Figure); 3] = [
+    ("accuracy_ratio", "The ETA Accuracy Benchmark's score over the last day", Counts::score),
+    ("unobserved_ratio", "Share of the last day's predictions whose arrival was never seen", |it| {
+        if it.runs > 0 { it.unobserved_share() } else { None }
+    }),
+    ("ghost_ratio", "Share of the last day's runs that were predicted and never seen", Counts::ghost_share),
+];
+
 pub(super) async fn metrics(robot: App) -> Answer {
     let (setup, store, now, open) = (robot.setup(), &robot.store, Time::now(), IncidentFilter::open());
     let (statuses, incidents, depth) =
@@ -71,6 +82,16 @@ pub(super) async fn metrics(robot: App) -> Answer {
                     ("n", feed.ordinal.to_string()),
                 ])
                 .set(value);
+        }
+        registry.register(name, help, gauges);
+    }
+    let accuracy = store.accuracy_since(now - Duration::from_hours(24)).await?;
+    for (name, help, figure) in ACCURACY_GAUGES {
+        let gauges = Gauges::default();
+        for agency in &setup.config.agencies {
+            if let Some(value) = accuracy.get(agency.id.as_str()).and_then(figure) {
+                gauges.get_or_create(&[("agency", agency.id.to_string())]).set(value);
+            }
         }
         registry.register(name, help, gauges);
     }

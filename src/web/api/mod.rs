@@ -1,5 +1,6 @@
 //! The JSON API under /api/v1.
 
+pub(super) mod accuracy;
 mod responses;
 mod status;
 

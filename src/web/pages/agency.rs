@@ -7,9 +7,11 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::accuracy::{AccuracyView, accuracy_view};
 use super::chart::Axis;
 use super::feed::{Charts, FeedView, Period, VersionView, charts, feed_view, period_view, version_view};
 use super::views::{IncidentRow, Standing, agency_standing, incident_row};
+use crate::measure::accuracy::AccuracyReport;
 use crate::model::{Agency, FeedKind, Time};
 use crate::notify::{Consent, Ledger, Preferences};
 use crate::robot::Robot;
@@ -67,6 +69,7 @@ struct AgencyPage<'a> {
     range: Range,
     zone: &'a str,
     ticks: [String; 3],
+    accuracy: Option<AccuracyView>,
     feeds: Vec<RealtimeView<'a>>,
     schedules: Vec<ScheduleView<'a>>,
     incidents: Vec<IncidentRow<'a>>,
@@ -158,6 +161,11 @@ pub async fn show(robot: App, Path(id): Path<String>, Query(options): Query<Opti
         let pattern = if matches!(options.range, Range::Day) { "%H:%M" } else { "%-d %b" };
         (axis.from + axis.to.since(axis.from).mul_f64(part)).in_zone(&zone).strftime(pattern).to_string()
     };
+    let mut accuracy = None;
+    if agency.feeds.iter().any(|feed| feed.kind == FeedKind::TripUpdates) {
+        let report = AccuracyReport::of(&agency, store.accuracy(&id, (axis.from, axis.to)).await?);
+        accuracy = Some(accuracy_view(report, details.values()));
+    }
     let config = &robot.setup().config;
     let view = AgencyPage {
         agency: Heading { id: &agency.id, name: &agency.name, users: agency.users, partner: agency.partner },
@@ -165,6 +173,7 @@ pub async fn show(robot: App, Path(id): Path<String>, Query(options): Query<Opti
         range: options.range,
         zone: zone.iana_name().unwrap_or("UTC"),
         ticks: [tick(0.0), tick(0.5), "now".to_owned()],
+        accuracy,
         feeds,
         schedules,
         incidents: cases

@@ -1,5 +1,6 @@
 //! The dashboard. Each page fills a view, which its template reads.
 
+mod accuracy;
 pub mod agency;
 mod chart;
 mod feed;
