@@ -65,6 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
     ))?;
 
     let robot = Robot::open(config, robot::Options::default()).await?;
+    story.store_the_past(&robot.setup().config, &robot.store).await?;
     let stop = super::run::stop_on_signal(&robot)?;
     let serving = tokio::spawn(web::serve(Arc::clone(&robot), listener, stop.clone()));
     let narrate = |line: &str| drop(print(format!("\n{} {}", clock(), style::bold(line))));

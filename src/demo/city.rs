@@ -34,6 +34,8 @@ pub struct City {
     pub shuffled: bool,
     /// Whether every trip takes its own time between stops.
     pub uneven: bool,
+    /// Whether vehicles drift and dwell, so that a delay that is carried on is not always right.
+    pub is_lifelike: bool,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -72,6 +74,7 @@ impl City {
             shape_points_per_stop: 4,
             shuffled: false,
             uneven: false,
+            is_lifelike: false,
         }
     }
 

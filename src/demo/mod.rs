@@ -1,6 +1,7 @@
 //! Simulated agencies, for the demo and for tests and benchmarks.
 
 mod city;
+mod past;
 mod server;
 mod story;
 mod traffic;

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use super::City;
 use crate::model::{FeedKind, Time, lock, short_hash};
 
-/// What is wrong with an agency's realtime feeds.
+/// What is wrong with an agency's realtime feeds. In a lifelike city, the positions stay well.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Condition {
     #[default]
@@ -74,7 +74,8 @@ impl Simulated {
             };
         }
         self.polls.fetch_add(1, Ordering::Relaxed);
-        let condition = lock(&self.condition).clone();
+        let is_spared = kind == FeedKind::VehiclePositions && self.city.is_lifelike;
+        let condition = if is_spared { Condition::Healthy } else { lock(&self.condition).clone() };
         let snapshot = match condition {
             Condition::Healthy => self.city.snapshot(kind, Time::now()),
             Condition::Renamed(prefix, share) => {

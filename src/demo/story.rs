@@ -7,8 +7,10 @@ use anyhow::{Context, Result};
 use tokio::time::sleep;
 
 use super::{City, Condition, Simulated, serve};
-use crate::model::{FeedKind, Time};
-use crate::store::{IncidentFilter, Store};
+use crate::config::Config;
+use crate::model::{Agency, FeedKind, Time};
+use crate::store::{FeedNumber, IncidentFilter, Store};
+use rayon::prelude::*;
 
 /// Id, name, code, routes, users, and further settings.
 const CAST: [(&str, &str, &str, u32, u32, &str); 5] = [
@@ -46,15 +48,39 @@ impl Story {
     pub async fn prepare() -> Result<Self> {
         let mut story = Self { agencies: Vec::new(), yaml: SETTINGS.to_owned() };
         for (id, name, code, routes, users, settings) in CAST {
-            let agency = Simulated::new(City::always_running(code, routes), Duration::ZERO);
+            let agency = Simulated::new(
+                City { is_lifelike: true, ..City::always_running(code, routes) },
+                Duration::ZERO,
+            );
             let address = serve(std::slice::from_ref(&agency)).await?;
             story.yaml += &format!("  - id: {id}\n    name: {name}\n    users: {users}\n    {settings}\n");
-            for kind in [FeedKind::Schedule, FeedKind::TripUpdates] {
+            // One has no positions, which shows what cannot be measured without them.
+            let positions = (id != "campus").then_some(FeedKind::VehiclePositions);
+            for kind in [FeedKind::Schedule, FeedKind::TripUpdates].into_iter().chain(positions) {
                 story.yaml += &format!("    {}: {}\n", kind.key(), agency.url(address, kind));
             }
             story.agencies.push(agency);
         }
         Ok(story)
+    }
+
+    /// Gives a store that no robot leads yet the accuracy of the last hours.
+    pub async fn store_the_past(&self, config: &Config, store: &Store) -> Result<()> {
+        let (holder, now) = ("demo", Time::now());
+        let play = |(agency, simulated): (&Arc<Agency>, &Arc<Simulated>)| {
+            super::past::accuracy(agency, &simulated.city, now)
+        };
+        let measured: Vec<_> =
+            config.agencies.par_iter().zip(&self.agencies).map(play).collect::<Result<_>>()?;
+        store.take_lease(&store.lease().await?, holder, now).await?;
+        let mut tx = store.lead(holder, now).await?;
+        for (agency, measured) in config.agencies.iter().zip(&measured) {
+            for (feed, counts) in measured {
+                tx.add_accuracy(FeedNumber::of(&agency[*feed].id), counts).await?;
+            }
+        }
+        tx.commit().await?;
+        store.release_lease(holder).await
     }
 
     /// Breaks and mends the feeds, at the pace at which the robot behind `store` follows.
@@ -64,7 +90,7 @@ impl Story {
         };
         let have_passed = async || {
             Ok(store.states(None).await?.values().filter(|it| it.baseline.has_passed).count()
-                == 2 * CAST.len())
+                == 3 * CAST.len() - 1)
         };
         until(have_passed).await?;
         narrate("All five agencies are healthy, so the robot samples calmly and says nothing.");

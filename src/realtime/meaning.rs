@@ -43,6 +43,7 @@ pub enum StopRelationship {
 pub const DIFFERENTIAL: i32 = 1;
 pub const NO_SERVICE: i32 = 1;
 pub const DETOUR: i32 = 4;
+pub const STOPPED_AT: i32 = 1;
 
 /// Whether a number can be Unix seconds: from 2005 to the end of 2099.
 pub fn is_posix(time: i64) -> bool {

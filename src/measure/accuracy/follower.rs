@@ -13,12 +13,12 @@ use super::progress::LONGEST_GAP;
 use super::recent::{SLOT_SECONDS, Slot};
 use super::run::{Course, FollowedRun};
 use super::sample::{self, Paths, Stage};
-use super::vehicle::{STOPPED_AT, Sighting};
+use super::vehicle::Sighting;
 use crate::measure::predictions::Trip;
 use crate::model::text::lossy;
 use crate::model::{Redactor, Time, WrongPrediction, fingerprint};
-use crate::realtime::posix_stamp;
 use crate::realtime::wire::filled;
+use crate::realtime::{STOPPED_AT, posix_stamp};
 use crate::resolve::{Mention, Observation};
 
 /// Beyond so many under way, a sample is followed. With those about to start or just ended, there are more.

@@ -5,10 +5,10 @@ use super::progress::{LONGEST_GAP, Progress, Stretch};
 use super::run::{Course, FollowedRun, StopName, stamp};
 use crate::model::fingerprint;
 use crate::model::geo::Point;
+use crate::realtime::STOPPED_AT;
 use crate::realtime::wire::{VehiclePosition, filled};
 use crate::resolve::Mention;
 
-pub(super) const STOPPED_AT: i32 = 1;
 /// A vehicle has arrived this many metres before the stop, so that noise cannot keep a standing one short of it.
 const ARRIVES_BEFORE: f32 = 20.0;
 /// A vehicle that is so far ahead of the timetable is still on its previous trip, over the same streets.
