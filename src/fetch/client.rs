@@ -50,11 +50,15 @@ struct State {
     clients: HashMap<Purpose, Client>,
     wary_until: HashMap<Origin, Instant>,
     without_http2: HashSet<Origin>,
+    /// Those that have shown that they speak our TLS.
+    have_answered: HashSet<Origin>,
 }
 
 impl Clients {
     pub fn reset(&self, user_agent: &str) {
-        *lock(&self.0) = State { user_agent: user_agent.to_owned(), ..State::default() };
+        let mut state = lock(&self.0);
+        let have_answered = std::mem::take(&mut state.have_answered);
+        *state = State { user_agent: user_agent.to_owned(), have_answered, ..State::default() };
     }
 
     /// After a request that got no answer: the connection may have died unseen, so each next one gets its own.
@@ -62,6 +66,16 @@ impl Clients {
         let (mut state, now) = (lock(&self.0), Instant::now());
         state.wary_until.retain(|_, until| *until > now);
         state.wary_until.insert(url.origin(), now + WARY_FOR);
+    }
+
+    pub fn note_answer(&self, url: &Url) {
+        if url.scheme() == "https" {
+            lock(&self.0).have_answered.insert(url.origin());
+        }
+    }
+
+    pub fn has_answered(&self, url: &Url) -> bool {
+        lock(&self.0).have_answered.contains(&url.origin())
     }
 
     pub fn stop_offering_http2(&self, url: &Url) {

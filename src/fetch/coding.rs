@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
-use reqwest::header::{CONTENT_ENCODING, HeaderMap};
+use reqwest::header::{CONTENT_ENCODING, HeaderMap, TRANSFER_ENCODING};
 
 use crate::model::text::lossy;
 use crate::model::{Failure, FailureKind};
@@ -19,7 +19,13 @@ pub(super) enum Coding {
 /// In the order in which they were applied. Browsers pass over names that are no compression, such as `UTF-8`.
 pub(super) fn codings(headers: &HeaderMap) -> Result<Vec<Coding>, Failure> {
     let mut codings = Vec::new();
-    for value in headers.get_all(CONTENT_ENCODING) {
+    let transfer = headers.get(TRANSFER_ENCODING).map(|value| lossy(value.as_bytes()).to_lowercase());
+    // The HTTP library only undoes chunks that are named last.
+    if transfer.is_some_and(|names| names.contains("chunked") && !names.trim_end().ends_with("chunked")) {
+        return Err(FailureKind::Local
+            .because("feedwatch cannot read this Transfer-Encoding, though other clients may"));
+    }
+    for value in headers.get_all(CONTENT_ENCODING).iter().chain(headers.get_all(TRANSFER_ENCODING)) {
         for name in lossy(value.as_bytes()).to_lowercase().split(',').map(str::trim) {
             match name {
                 "gzip" | "x-gzip" => codings.push(Coding::Gzip),
@@ -52,8 +58,8 @@ pub(super) fn decoded<'a>(
         let start = reader.fill_buf()?;
         let decoder: Box<dyn Read + Send> = match coding {
             _ if start.is_empty() => break,
+            _ if has_zlib_header(start) => Box::new(ZlibDecoder::new(reader)),
             Coding::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(reader)))),
-            Coding::Deflate if has_zlib_header(start) => Box::new(ZlibDecoder::new(reader)),
             // Some servers leave the wrapper off (RFC 9110, 8.4.1.2).
             Coding::Deflate => Box::new(DeflateDecoder::new(reader)),
         };

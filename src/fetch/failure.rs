@@ -85,6 +85,17 @@ pub(super) fn is_refused_tunnel(error: &reqwest::Error) -> bool {
     root_cause(error).ends_with("tunnel error: unsuccessful")
 }
 
+/// The connection was made, and then ended before TLS was set up.
+pub(super) fn is_broken_handshake(error: &reqwest::Error) -> bool {
+    let root = root_cause(error).to_lowercase();
+    let is_before_tls = causes(error)
+        .any(|cause| ["tcp connect", "tunnel"].iter().any(|it| cause.to_string().starts_with(it)));
+    error.is_connect()
+        && error.proxy_url().is_none()
+        && !is_before_tls
+        && (root.contains("handshake eof") || root.contains("connection reset"))
+}
+
 pub(super) fn lacks_close_notify(error: &reqwest::Error) -> bool {
     root_cause(error).contains("close_notify")
 }
@@ -102,7 +113,9 @@ pub(super) fn of_error(error: reqwest::Error) -> Failure {
         return FailureKind::Local.because("our proxy asks for a password");
     } else if error.proxy_url().is_some() {
         return FailureKind::Local.because(format!("we cannot connect through our proxy: {root}"));
-    } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_parse) {
+    } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_parse)
+        || ["Invalid chunk", "Invalid trailer"].iter().any(|it| root.starts_with(it))
+    {
         return FailureKind::Local.because(format!(
             "feedwatch cannot read the server's HTTP, though other clients may; try it with `curl -i` ({root})"
         ));

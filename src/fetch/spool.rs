@@ -105,7 +105,13 @@ impl Spool {
         };
         let mut reader = reader.map_err(unreadable)?;
         loop {
-            let chunk = reader.fill_buf().map_err(unreadable)?;
+            let chunk = match reader.fill_buf() {
+                // Some servers leave the checksum off. What was really cut short fails later, as a zip or as a message.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && target.length > 0 => {
+                    return Ok(target);
+                }
+                other => other.map_err(unreadable)?,
+            };
             let length = chunk.len();
             if length == 0 {
                 return Ok(target);

@@ -55,3 +55,11 @@ pub(super) fn failure(error: &str) -> Option<Failure> {
     let (_, kind, advice) = CAUSES.into_iter().find(|(sign, ..)| lower.contains(sign))?;
     Some(kind.because(format!("TLS failed: {advice} ({error})")))
 }
+
+/// For a server that has never answered us.
+pub(super) fn broken_handshake() -> Failure {
+    FailureKind::OurTls.because(
+        "TLS failed: the server hangs up during the handshake, as old ones do when they share no cipher with us; \
+         if `curl` gets an answer, ask the agency for TLS 1.2 with ECDHE and AES-GCM",
+    )
+}

@@ -76,7 +76,7 @@ impl Fetcher {
     async fn respond(&self, request: &Request<'_>, journey: &mut Journey<'_>) -> Result<Response, Failure> {
         for _ in 0..=limits::REDIRECTS {
             let response = self.send(request, journey).await?;
-            let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+            let is_redirect = matches!(response.status().as_u16(), 300..=303 | 307 | 308);
             let location = if is_redirect { response.headers().get(header::LOCATION) } else { None };
             let Some(location) = location else { return Ok(response) };
             journey.go_on(&response, &lossy(location.as_bytes())).await?;
@@ -95,7 +95,10 @@ impl Fetcher {
             Ok::<_, Failure>(client.get(url.clone()).headers(request.headers(journey)).send())
         };
         let error = match attempt(true)?.await {
-            Ok(response) => return Ok(response),
+            Ok(response) => {
+                self.clients.note_answer(url);
+                return Ok(response);
+            }
             Err(error) => error,
         };
         if failure::is_about_http2(&error)
@@ -107,6 +110,9 @@ impl Fetcher {
         match journey.proxy() {
             Some(proxy) if failure::is_refused_tunnel(&error) => {
                 Err(super::proxy::refused_tunnel(&proxy, url).await)
+            }
+            _ if failure::is_broken_handshake(&error) && !self.clients.has_answered(url) => {
+                Err(super::tls::broken_handshake())
             }
             _ => Err(failure::of_error(error)),
         }

@@ -170,7 +170,7 @@ async fn a_refusal_a_reset_a_wrong_length_and_bad_gzip_are_broken_connections() 
         format!("http://127.0.0.1:{}/", free_port()),
         server.raw("/reset", |_, _| {}),
         server.raw("/short", |_, stream| drop(stream.write_all(&Reply::ok(feed()).bytes()[..200]))),
-        server.serve("/gzip", Reply::ok(&gzip(&feed())[..50]).header("Content-Encoding", "gzip")),
+        server.serve("/gzip", Reply::ok(&gzip(&feed())[..11]).header("Content-Encoding", "gzip")),
     ];
     for url in urls {
         assert_eq!(failure(&url, "").await.kind, FailureKind::Connection, "{url}");

@@ -25,6 +25,8 @@ async fn every_spelling_of_gzip_and_deflate_is_read_and_a_coding_that_we_lack_is
         ("x-gzip", gzip(&plain)),
         ("gzip", [gzip(&plain), b"\r\n".to_vec()].concat()),
         ("gzip", [gzip(&plain[..50]), gzip(&plain[50..])].concat()),
+        ("gzip", gzip(&plain)[..gzip(&plain).len() - 8].to_vec()),
+        ("gzip", all_of(ZlibEncoder::new(plain.as_ref(), Compression::fast()))),
         ("gzip, gzip", gzip(&gzip(&plain))),
         ("deflate", all_of(ZlibEncoder::new(plain.as_ref(), Compression::fast()))),
         ("Deflate", all_of(DeflateEncoder::new(plain.as_ref(), Compression::fast()))),
@@ -59,8 +61,10 @@ async fn sloppy_headers_are_passed_over_and_http_that_we_cannot_parse_is_our_fau
     for reply in sloppy.map(|(name, value)| Reply::ok(feed()).header(name, value)).into_iter().chain([many]) {
         assert_eq!(fetch(&server.serve("/tu", reply), "").await, Ok(feed()));
     }
-    let odd = server.raw("/tu", |_, stream| drop(stream.write_all(b"ICY 200 OK\r\n\r\n")));
-    assert_eq!(failure(&odd, "").await.kind.blame(), Blame::Operator);
+    for odd in ["ICY 200 OK\r\n\r\n", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\nx\n0\n\n"] {
+        let url = server.raw("/tu", |_, stream| drop(stream.write_all(odd.as_bytes())));
+        assert_eq!(failure(&url, "").await.kind.blame(), Blame::Operator, "{odd}");
+    }
 }
 
 #[tokio::test]

@@ -119,3 +119,13 @@ async fn a_server_that_offers_http2_and_then_requires_http1_is_read() {
     });
     assert_eq!(fetch(&url, &authority.trusting("intermediate.pem")).await, Ok(feed()));
 }
+
+#[tokio::test]
+async fn a_hang_up_during_the_handshake_is_ours_from_a_server_that_has_never_answered() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/tu", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.accept().and_then(|(mut stream, _)| stream.read(&mut [0])));
+    assert_eq!(failure(&url, "").await.kind, FailureKind::OurTls);
+    let closed = format!("https://127.0.0.1:{}/tu", server::free_port());
+    assert_eq!(failure(&closed, "").await.kind, FailureKind::Connection);
+}
