@@ -98,6 +98,9 @@ pub struct Proof {
 pub struct ScheduleRef {
     pub hash: String,
     pub label: Option<String>,
+    /// The mark of the agency's secrets at the time.
+    #[serde(skip)]
+    pub secrets: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

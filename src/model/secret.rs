@@ -80,6 +80,11 @@ impl Redactor {
         }
     }
 
+    /// Changes when the secrets do, and is too short to give them away.
+    pub fn mark(&self) -> String {
+        super::short_hash(self.0.iter().map(|secret| secret.0.as_slice()).sorted().collect_vec().concat(), 4)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

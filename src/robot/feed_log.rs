@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::history_log::{HistoryLog, UnwrittenHistory};
+use crate::measure::RouteCoverage;
 use crate::model::{Feed, Redactor, Severity, fingerprint};
 use crate::store::{CurrentFault, FeedDetail, FeedStatus, Strip};
 use crate::watch::Judged;
@@ -78,7 +79,12 @@ impl FeedLog {
         let detail = (polls_since == 0).then(|| FeedDetail {
             findings: judgement.findings,
             skipped: judgement.skipped.into_iter().map(|it| (it.rule, it.reason.to_owned())).collect(),
-            routes: judgement.coverage.map(|coverage| coverage.routes).unwrap_or_default(),
+            routes: judgement
+                .coverage
+                .into_iter()
+                .flat_map(|it| it.routes)
+                .map(|it| RouteCoverage { route: it.route.cleaned(secrets), ..it })
+                .collect(),
             delays: judgement.delays.to_vec(),
             audited: judgement.audited,
         });

@@ -51,7 +51,14 @@ impl PollFacts<'_> {
     pub fn schedule_refs(&self) -> Vec<ScheduleRef> {
         let label =
             |schedule: &Schedule| schedule.label.as_ref().map(|label| self.agency.secrets.redact(label));
-        self.schedules.iter().map(|it| ScheduleRef { hash: it.hash.clone(), label: label(it) }).collect()
+        self.schedules
+            .iter()
+            .map(|it| ScheduleRef {
+                hash: it.hash.clone(),
+                label: label(it),
+                secrets: Some(self.agency.secrets.mark()),
+            })
+            .collect()
     }
 
     /// Whether the fault is of a kind that nobody minds out of service, and it is not known that we are in service.

@@ -11,7 +11,7 @@ use tokio_util::io::ReaderStream;
 
 use super::App;
 use super::answer::{Answer, Refusal, attachment};
-use crate::model::{FeedKind, FindingKind, Incident, Time};
+use crate::model::{FeedKind, FindingKind, Incident, Redactor, ScheduleRef, Time};
 use crate::render::{reproduction, shows_in_one_poll};
 use crate::robot::Robot;
 use crate::rules::named;
@@ -44,21 +44,22 @@ async fn is_offered(robot: &Robot, incident: &Incident, name: &str) -> anyhow::R
     Ok(!is_withheld && robot.store.has_evidence(&incident.id, name).await?)
 }
 
-/// The file to offer for a schedule. One that was downloaded with a key is offered only as its tables, and only once
-/// they are seen not to hold it. Of an agency that has left the configuration, we no longer know the key.
+/// The file to offer for a schedule. Of an agency with secrets, that is only its tables, once they are seen not to
+/// hold any. If the secrets have since changed, or the agency has left, we no longer know what to look for.
 async fn schedule_file(
     robot: &Arc<Robot>,
     incident: &Incident,
-    hash: &str,
+    schedule: &ScheduleRef,
 ) -> anyhow::Result<Option<PathBuf>> {
     let Some(agency) = robot.setup().config.agency(&incident.agency).cloned() else { return Ok(None) };
-    if !robot.cache.bring(hash, &robot.store).await? {
+    let hash = schedule.hash.as_str();
+    let had_other_secrets = schedule
+        .secrets
+        .as_ref()
+        .is_some_and(|mark| *mark != agency.secrets.mark() && *mark != Redactor::default().mark());
+    if had_other_secrets || !robot.cache.bring(hash, &robot.store).await? {
         return Ok(None);
-    } else if agency
-        .feeds
-        .iter()
-        .all(|feed| feed.kind != FeedKind::Schedule || feed.source.secrets.is_empty())
-    {
+    } else if agency.secrets.is_empty() {
         return Ok(Some(robot.cache.path(hash)));
     }
     let (robot, hash) = (Arc::clone(robot), hash.to_owned());
@@ -79,8 +80,8 @@ pub(super) async fn describe(robot: &Arc<Robot>, incident: &Incident) -> anyhow:
     }
     let mut is_whole = files.first().is_some_and(|file| file.name == Attachment::RESPONSE)
         || (incident.kind == FeedKind::Schedule && !incident.proof.schedules.is_empty());
-    for hash in incident.proof.schedules.iter().map(|schedule| &schedule.hash) {
-        let is_kept = schedule_file(robot, incident, hash).await?.is_some();
+    for schedule @ ScheduleRef { hash, .. } in &incident.proof.schedules {
+        let is_kept = schedule_file(robot, incident, schedule).await?.is_some();
         files.extend(is_kept.then(|| File { name: format!("schedule-{hash}.zip"), what: "schedule" }));
         is_whole &= is_kept;
     }
@@ -112,7 +113,7 @@ pub(super) async fn download(robot: &Arc<Robot>, incident: &Incident, file: &str
         .iter()
         .find(|it| format!("schedule-{}.zip", it.hash) == file)
         .ok_or_else(gone)?;
-    let path = schedule_file(robot, incident, &schedule.hash).await?.ok_or_else(gone)?;
+    let path = schedule_file(robot, incident, schedule).await?.ok_or_else(gone)?;
     let zip = tokio::fs::File::open(path).await.map_err(|_| gone())?;
     Ok(attachment(file, "application/zip", Body::from_stream(ReaderStream::new(zip))))
 }

@@ -45,7 +45,7 @@ stored!(Finding for model::Finding {
     collapse: Option<Collapse>,
 } unstored { ids });
 stored!(Impact for model::Impact { users: u64, partner: bool, share: f64, worsened_at: Time, riders: f64, riders_now: f64 });
-stored!(ScheduleRef for model::ScheduleRef { hash: String, label: Option<String> });
+stored!(ScheduleRef for model::ScheduleRef { hash: String, label: Option<String>, secrets: Option<String> });
 stored!(Proof for model::Proof {
     seen_in_service: bool,
     has_passed: bool,
