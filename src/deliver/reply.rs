@@ -83,19 +83,25 @@ pub(super) fn obstacle(stage: Stage, code: Option<u16>, text: &str) -> Obstacle 
         (_, None | Some(..500)) => Obstacle::Later(Duration::ZERO),
         _ if condemns_mailbox(text) => Obstacle::Address,
         // Servers put off their objections to the greeting, the sender and the quota until here.
-        (Stage::Recipient, _) => Obstacle::Later(Duration::ZERO),
+        (Stage::Recipient, _) if is_about_us(text) || is_a_limit(text) || code == Some(552) => {
+            Obstacle::Later(Duration::ZERO)
+        }
         (Stage::Content, _) if is_our_account(text) => Obstacle::Channel,
-        (Stage::Content, _) => Obstacle::Message,
+        _ => Obstacle::Message,
     }
+}
+
+fn is_a_limit(text: &str) -> bool {
+    ["quota", "limit", "too many"].iter().any(|sign| wording(text).contains(sign))
 }
 
 /// After the content, a filter's objection may well mention the sender. Only these would meet every message alike.
 fn is_our_account(text: &str) -> bool {
     let wording = wording(text);
-    let is_full_mailbox = enhanced_code(text) == Some((2, 2)) && !wording.contains("submission");
-    let is_a_limit = ["quota", "rate limit", "sending limit"].iter().any(|sign| wording.contains(sign));
+    let is_theirs = ["mailbox", "recipient", "size"].iter().any(|sign| wording.contains(sign))
+        || enhanced_code(text) == Some((2, 2));
     enhanced_code(text) == Some((4, 5))
-        || (is_a_limit && !is_full_mailbox)
+        || (is_a_limit(text) && !is_theirs)
         || wording.contains("not verified")
 }
 
@@ -122,14 +128,19 @@ mod tests {
         for reply in [
             "550 5.4.5 quota exceeded",
             "550 Relay denied",
-            "550 Administrative prohibition",
             "501 5.5.2 Helo command rejected",
             "550 5.1.0 <robot@app.example>: Sender address rejected: User unknown",
-            "554 5.7.1 Blocked, as 5.1.1.9 is listed",
             "552 5.2.2 Mailbox full",
             "450 4.1.1 User unknown",
         ] {
             assert_eq!(at(Stage::Recipient, reply), LATER, "{reply}");
+        }
+        for reply in [
+            "550 Administrative prohibition",
+            "550 5.4.1 Access denied",
+            "554 5.7.1 Blocked, as 5.1.1.9 is listed",
+        ] {
+            assert_eq!(at(Stage::Recipient, reply), Obstacle::Message, "{reply}");
         }
     }
 
@@ -140,6 +151,7 @@ mod tests {
             ("550 5.7.1 Sender's message looks unsolicited", Obstacle::Message),
             ("552 5.3.4 Message too big", Obstacle::Message),
             ("550 5.4.5 Daily user sending quota exceeded", Obstacle::Channel),
+            ("552 Mailbox quota exceeded", Obstacle::Message),
             ("451 4.3.0 Try again", LATER),
         ];
         for (reply, expected) in cases {

@@ -117,7 +117,7 @@ impl Letter<'_> {
         if let Some(silence) = silences.next() {
             return Clearance::Wait { until: silence.until, reason: "silenced" };
         }
-        if let Some(until) = self.room_at(config, spent).filter(|at| now < *at) {
+        if let Some(until) = room_at(config, self.recipient, spent).filter(|at| now < *at) {
             return Clearance::Wait { until, reason: "the recipient has had the day's limit of reports" };
         }
         let zone = self.envelope.zone.as_deref().and_then(|name| TimeZone::get(name).ok());
@@ -127,14 +127,14 @@ impl Letter<'_> {
         }
         Clearance::Go
     }
+}
 
-    /// When the daily limit next leaves room, if it has been reached.
-    fn room_at(&self, config: &Config, spent: &[Time]) -> Option<Time> {
-        let limit = match self.recipient {
-            Recipient { channel: Channel::Webhook, .. } => return None,
-            Recipient { agency: Some(_), .. } => config.mail.daily_limit,
-            Recipient { agency: None, .. } => config.ops.daily_limit,
-        };
-        spent.iter().rev().nth(limit as usize - 1).map(|at| *at + DAY)
-    }
+/// When the daily limit next leaves room, if it has been reached.
+pub(super) fn room_at(config: &Config, recipient: &Recipient, spent: &[Time]) -> Option<Time> {
+    let limit = match recipient {
+        Recipient { channel: Channel::Webhook, .. } => return None,
+        Recipient { agency: Some(_), .. } => config.mail.daily_limit,
+        Recipient { agency: None, .. } => config.ops.daily_limit,
+    };
+    spent.iter().rev().nth(limit as usize - 1).map(|at| *at + DAY)
 }

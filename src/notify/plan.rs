@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::clearance::{Standing, standing};
+use super::clearance::{Standing, room_at, standing};
 use super::{Channel, Clearance, Item, Ledger, Letter, News, Preferences, Recipient, Report, Told};
 use crate::config::{Config, Mail};
 use crate::model::{Agency, Blame, Doubt, Ending, Incident, IncidentId, IncidentState, Notice, Time, Topic};
@@ -19,6 +19,8 @@ pub struct Plan {
     pub waiting: BTreeMap<IncidentId, String>,
     /// The keys of the notices that are dealt with.
     pub notices_done: Vec<String>,
+    /// Whether the daily limit keeps everything from every one of ops.
+    pub ops_are_at_limit: bool,
     /// When to plan again if nothing changes.
     pub next: Option<Time>,
 }
@@ -85,7 +87,13 @@ pub fn plan(config: &Config, ledger: &Ledger, now: Time) -> Plan {
             planner.tell_agency(agency, &incidents, &notices);
         }
     }
-    for addressee in addressees(config, ledger, None) {
+    let ops = addressees(config, ledger, None);
+    let is_at_limit = |it: &Addressee| {
+        let spent = ledger.spent.get(&it.recipient.allowance_key());
+        spent.and_then(|spent| room_at(config, &it.recipient, spent)).is_some_and(|at| now < at)
+    };
+    planner.plan.ops_are_at_limit = !ops.is_empty() && ops.iter().all(is_at_limit);
+    for addressee in ops {
         planner.tell(&addressee, &ranked);
         planner.pass_on(&addressee, &own_failures);
     }

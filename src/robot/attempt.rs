@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::deliver::{Obstacle, Undelivered, deliver};
 use crate::model::text::span;
 use crate::model::{Notice, Time};
-use crate::notify::{Channel, Clearance, Letter, ReportKind};
+use crate::notify::{Channel, Clearance, Letter};
 use crate::render::Outgoing;
 use crate::store::{LeaseLost, Queued, Store, Tx};
 
@@ -24,6 +24,7 @@ pub(super) enum Attempted {
     Sent,
     /// It waits, or has been withdrawn.
     NotTried,
+    GivenUp,
     Failed(Undelivered),
 }
 
@@ -55,13 +56,15 @@ impl Attempt<'_> {
 
     pub async fn make(&self, entry: &Queued) -> Result<Attempted> {
         let Some(outgoing) = self.store.report(&entry.id).await? else { return Ok(Attempted::NotTried) };
-        if !self.begin(&outgoing, entry.attempts).await? {
-            return Ok(Attempted::NotTried);
+        if let Some(instead) = self.begin(&outgoing, entry.attempts).await? {
+            return Ok(instead);
         }
         let outcome = deliver(self.config, &outgoing, self.stop).await;
         // What has been sent must be recorded, or it would be sent again.
+        let mut tries_while_stopping = 0;
         while let Err(error) = self.record(&outgoing, &outcome, entry.attempts + 1).await {
-            if error.is::<LeaseLost>() || self.stop.is_cancelled() {
+            tries_while_stopping += u32::from(self.stop.is_cancelled());
+            if error.is::<LeaseLost>() || tries_while_stopping > 10 {
                 return Err(error);
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -80,8 +83,8 @@ impl Attempt<'_> {
         })
     }
 
-    /// Returns whether the message is to go now.
-    async fn begin(&self, outgoing: &Outgoing, attempts: i64) -> Result<bool> {
+    /// Nothing if the message is to go now.
+    async fn begin(&self, outgoing: &Outgoing, attempts: i64) -> Result<Option<Attempted>> {
         let (Outgoing { recipient, kind, envelope, .. }, now) = (outgoing, (self.clock)());
         let ledger = self.store.ledger_of(recipient, now).await?;
         let spent = ledger.spent.get(&recipient.allowance_key()).map_or(&[][..], Vec::as_slice);
@@ -89,17 +92,18 @@ impl Attempt<'_> {
             Letter { recipient, kind: *kind, envelope }.clearance(self.config, &ledger, spent, now);
         let mut tx = self.lead().await?;
         if self.stop.is_cancelled() || !tx.is_queued(&outgoing.id).await? {
-            return Ok(false);
+            return Ok(Some(Attempted::NotTried));
         }
         let (age, (longest, fewest_attempts)) = (now.since(outgoing.at), patience(recipient.channel));
-        let mut is_going = false;
+        let mut instead = Some(Attempted::NotTried);
         match clearance {
             Clearance::Go if age > longest && attempts >= fewest_attempts => {
-                self.give_up(&mut tx, outgoing, longest).await?
+                self.give_up(&mut tx, outgoing, longest).await?;
+                instead = Some(Attempted::GivenUp);
             }
             Clearance::Go => {
                 tx.begin_attempt(&outgoing.id).await?;
-                is_going = true;
+                instead = None;
             }
             Clearance::Wait { until, reason } if !kind.is_about_incidents() && age < LONGEST_WAIT => {
                 tx.retry_at(&outgoing.id, until.min(now + ASK_AGAIN_AFTER), reason).await?
@@ -111,7 +115,7 @@ impl Attempt<'_> {
             }
         }
         tx.commit().await?;
-        Ok(is_going)
+        Ok(instead)
     }
 
     async fn give_up(&self, tx: &mut Tx, outgoing: &Outgoing, after: Duration) -> Result<()> {
@@ -121,11 +125,8 @@ impl Attempt<'_> {
         self.tell_ops(tx, outgoing, what, &outcome).await
     }
 
-    /// A notice that fails brings no notice of its own, which would fail in its turn.
+    /// There is one such notice a day for each address, so one that fails in its turn brings no more.
     async fn tell_ops(&self, tx: &mut Tx, outgoing: &Outgoing, what: String, why: &str) -> Result<()> {
-        if outgoing.kind == ReportKind::Notice && outgoing.recipient.agency.is_none() {
-            return Ok(());
-        }
         let detail = format!("\"{}\": {why}", outgoing.subject);
         tx.add_notice(&Notice::own_failure(what, detail, (self.clock)())).await
     }
@@ -159,7 +160,7 @@ impl Attempt<'_> {
                 .await?;
             }
             Obstacle::Address | Obstacle::Message => {
-                tx.mark_refused(&outgoing.id, &failure.detail).await?;
+                tx.mark_refused(outgoing, &failure.detail).await?;
                 self.tell_ops(&mut tx, outgoing, format!("A report to {to} was refused"), &failure.detail)
                     .await?;
             }

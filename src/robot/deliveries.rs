@@ -63,6 +63,7 @@ impl Deliveries {
                 self.mail_accepted_at = Some(Instant::now());
                 return;
             }
+            Ok(Attempted::GivenUp) => stuck.obstacle = Some(Obstacle::Message),
             Ok(Attempted::NotTried) if stuck.report == entry.id => return,
             Ok(Attempted::NotTried) => {}
             Ok(Attempted::Failed(failure)) => {
@@ -108,11 +109,11 @@ impl Deliveries {
 
     pub fn problem(&self, ops: &Ops) -> Option<&'static str> {
         let is_lasting = |it: &&Stuck| it.since.elapsed() >= UNHEALTHY_AFTER;
-        let mail = || self.stuck.values().filter(|it| !it.is_webhook).filter(is_lasting);
+        // Of a refusal, ops get a notice, unless there are none.
+        let counts = |it: &&Stuck| !it.is_webhook && (!it.is_refused() || ops.addresses().next().is_none());
+        let mail = || self.stuck.values().filter(counts).filter(is_lasting);
         let mut of_ops = ops.addresses().map(|address| self.stuck.get(address).filter(is_lasting)).peekable();
-        if mail().any(|it| self.mail_accepted_at < Some(it.since))
-            || mail().filter(|it| !it.is_refused()).count() >= MANY
-        {
+        if mail().any(|it| self.mail_accepted_at < Some(it.since)) || mail().count() >= MANY {
             Some("mail cannot leave")
         } else {
             (of_ops.peek().is_some() && of_ops.all(|stuck| stuck.is_some()))

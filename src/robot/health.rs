@@ -23,6 +23,7 @@ pub enum Role {
 pub(super) enum Trouble {
     Poller,
     Reporter,
+    OpsAtLimit,
     MailOutbox,
     WebhookOutbox,
 }
@@ -32,6 +33,7 @@ impl Trouble {
     fn describe(self) -> (Duration, &'static str) {
         match self {
             Self::Poller => (Duration::ZERO, "the poller has stalled"),
+            Self::OpsAtLimit => (Duration::ZERO, "ops have had the day's limit of reports"),
             Self::Reporter => (Duration::from_secs(30), "reports cannot be queued"),
             Self::MailOutbox | Self::WebhookOutbox => (Duration::from_secs(30), "the outbox cannot be read"),
         }

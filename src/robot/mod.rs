@@ -39,7 +39,7 @@ pub use digests::queue_digests;
 pub use feed_log::FeedLog;
 pub use health::Role;
 pub use metrics::Metrics;
-pub use reporter::queue_reports;
+pub use reporter::{Queuing, queue_reports};
 pub use sender::send_due;
 
 use self::health::Health;

@@ -16,19 +16,25 @@ use crate::store::{LeaseLost, Store};
 /// Other processes change subscriptions and silences without telling us.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
-/// Returns how many reports were queued, and when the next may be due.
+pub struct Queuing {
+    pub queued: usize,
+    /// When the next report may be due.
+    pub next: Option<Time>,
+    pub ops_are_at_limit: bool,
+}
+
 pub async fn queue_reports(
     store: &Store,
     holder: &str,
     renderer: Renderer<'_>,
     now: Time,
-) -> Result<(usize, Option<Time>)> {
+) -> Result<Queuing> {
     let (ledger, known_reasons) = store.ledger(now).await?;
     let plan = plan(renderer.config, &ledger, now);
     let reasons = ledger.incidents.keys().map(|id| (id, plan.waiting.get(id)));
     let changed: Vec<_> = reasons.filter(|(id, reason)| known_reasons.get(*id) != *reason).collect();
     if plan.reports.is_empty() && changed.is_empty() && plan.notices_done.is_empty() {
-        return Ok((0, plan.next));
+        return Ok(Queuing { queued: 0, next: plan.next, ops_are_at_limit: plan.ops_are_at_limit });
     }
     let printed = plan.reports.iter().map(|report| renderer.report(report)).collect::<Result<Vec<_>>>()?;
     let mut tx = store.lead(holder, now).await?;
@@ -46,7 +52,7 @@ pub async fn queue_reports(
     {
         tracing::info!("{} {}: the agency's report waits: {reason}", incident.agency, incident.kind);
     }
-    Ok((printed.len(), plan.next))
+    Ok(Queuing { queued: printed.len(), next: plan.next, ops_are_at_limit: plan.ops_are_at_limit })
 }
 
 pub(super) async fn run(term: Arc<Term>) {
@@ -58,7 +64,8 @@ pub(super) async fn run(term: Arc<Term>) {
         let queued = queue_reports(&robot.store, &term.holder, setup.renderer(), Time::now()).await;
         lock(&robot.health).note(Trouble::Reporter, queued.is_err());
         match queued {
-            Ok((queued, next)) => {
+            Ok(Queuing { queued, next, ops_are_at_limit }) => {
+                lock(&robot.health).note(Trouble::OpsAtLimit, ops_are_at_limit);
                 pause = next.map_or(pause, |next| next.since(Time::now()).min(pause));
                 if queued > 0 {
                     term.has_mail.notify_one();

@@ -102,7 +102,9 @@ impl Sender {
                     Instant::now() + backoff(self.channel_failures - 1).min(LONGEST_CHANNEL_BACKOFF);
             }
             // The report may have to be planned again.
-            Ok(Attempted::NotTried) if entry.kind.is_about_incidents() => self.term.has_news.notify_one(),
+            Ok(Attempted::NotTried | Attempted::GivenUp) if entry.kind.is_about_incidents() => {
+                self.term.has_news.notify_one()
+            }
             Ok(_) => {}
             Err(error) => tracing::debug!("the outbox cannot be updated: {error:#}"),
         }
@@ -115,7 +117,12 @@ impl Sender {
         let mut passed_over = self.busy.clone();
         let queued = self.term.robot.store.queued(self.webhooks).await?;
         lock(&self.term.robot.health).deliveries.keep_only(&queued, self.webhooks);
-        for entry in due(&queued, Time::now()) {
+        let mut due = due(&queued, Time::now());
+        if self.channel_failures > 0 {
+            // What looks like the server's trouble may be one recipient's, so each gets a turn.
+            due.sort_by_key(|entry| entry.next_attempt_at);
+        }
+        for entry in due {
             let must_wait = self.paused_until > Instant::now() || self.attempts.len() >= MOST_AT_ONCE;
             if must_wait || self.term.has_ended.is_cancelled() {
                 break;

@@ -44,9 +44,10 @@ impl Store {
             waiting.extend(case.waiting.map(|reason| (id.clone(), reason)));
             ledger.incidents.insert(id, case.incident);
         }
-        // What is queued is as good as sent, lest more be written than the daily limit lets go.
+        // A queued report on incidents is as good as sent. A notice or a digest may wait for days.
         let sql = "SELECT recipient, sent_at, CAST(0 AS BIGINT) FROM reports WHERE sent_at > $1 AND sent_at <= $2 \
-                   UNION ALL SELECT recipient, created_at, CAST(1 AS BIGINT) FROM reports WHERE state = 'queued' ORDER BY 2";
+                   UNION ALL SELECT recipient, created_at, CAST(1 AS BIGINT) FROM reports \
+                   WHERE state = 'queued' AND kind NOT IN ('notice', 'digest') ORDER BY 2";
         let recent = sqlx::query_as(sql).bind((now - DAY).millis()).bind(latest_credible(now).millis());
         let recent: Vec<(String, i64, i64)> = recent.fetch_all(self.sql()).await?;
         for (recipient, at, is_queued) in recent {

@@ -198,9 +198,13 @@ impl Tx {
         Ok(())
     }
 
-    /// For a message that is refused for good. It is not written again at once, and what is behind it goes on.
-    pub async fn mark_refused(&mut self, id: &str, outcome: &str) -> Result<()> {
+    /// For a message that is refused for good. It is not written again at once; what was to follow it is planned afresh.
+    pub async fn mark_refused(&mut self, outgoing: &Outgoing, outcome: &str) -> Result<()> {
+        let id = outgoing.id.as_str();
         self.set_state(id, "failed", outcome).await?;
+        if outgoing.kind == ReportKind::Opened {
+            self.withdraw(outgoing, false, "the report before it was refused").await?;
+        }
         let query = sqlx::query_as("SELECT incident, CAST(body AS TEXT) FROM told WHERE thread = $1");
         let begun: Vec<(String, String)> = query.bind(id).fetch_all(self.sql()).await?;
         for (incident, body) in begun {

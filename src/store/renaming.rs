@@ -17,6 +17,12 @@ struct Watched {
     sources: HashSet<String>,
 }
 
+impl Watched {
+    fn shares_a_feed_with(&self, agency: &Agency) -> bool {
+        agency.feeds.iter().any(|feed| self.sources.contains(&feed.source.shown))
+    }
+}
+
 struct Ids(HashMap<String, Watched>);
 
 impl Ids {
@@ -37,8 +43,7 @@ impl Ids {
 
     /// Whether it came later, and has a feed that `former` had.
     fn is_renamed(&self, former: &str, agency: &Agency) -> bool {
-        let has_one = |it: &Watched| agency.feeds.iter().any(|feed| it.sources.contains(&feed.source.shown));
-        self.came_after(former, agency) && self.0.get(former).is_some_and(has_one)
+        self.came_after(former, agency) && self.0.get(former).is_some_and(|it| it.shares_a_feed_with(agency))
     }
 }
 
@@ -51,12 +56,15 @@ fn listing<'a>(config: &'a Config, address: &'a String) -> impl Iterator<Item = 
 }
 
 impl Store {
-    /// The agencies that a link mailed to `address` now speaks for, given the id that it was made under.
-    pub async fn heirs(&self, config: &Config, former: &str, address: &String) -> Result<Vec<AgencyId>> {
-        if config.agency(former).is_some() {
-            return Ok(Vec::new());
-        }
+    /// The other ids that a link mailed to `address` speaks for, given the one that it was made under: the agency's
+    /// later id, or its earlier ones, which may come back.
+    pub async fn other_ids(&self, config: &Config, former: &str, address: &String) -> Result<Vec<AgencyId>> {
         let ids = Ids::read(self.sql()).await?;
+        if let Some(agency) = config.agency(former) {
+            let was_it =
+                |(id, it): &(&String, &Watched)| config.agency(id).is_none() && it.shares_a_feed_with(agency);
+            return Ok(ids.0.iter().filter(was_it).map(|(id, _)| id.clone().into()).collect());
+        }
         let later = listing(config, address).filter(|agency| ids.came_after(former, agency));
         let (renamed, others): (Vec<_>, Vec<_>) = later.partition(|agency| ids.is_renamed(former, agency));
         let heirs = if renamed.is_empty() { others } else { renamed };

@@ -155,3 +155,23 @@ fn the_mail_server_is_greeted_with_the_configured_name() {
         .exits(0);
     assert_eq!(room.greetings(), ["robot.app.example"]);
 }
+
+#[test]
+fn recipients_for_whom_the_server_hangs_up_do_not_keep_the_others_from_their_turn() {
+    let room = Mailroom::start();
+    room.answer(|command, to| (command == "RCPT" && to.starts_with("bad")).then_some("421 Closing"));
+    let stage = staged(&room, "subscribers: [bad1@town.example, bad2@town.example, data@town.example]");
+    let _robot = stage.start();
+    stage.rename("x:");
+    room.await_mail(AGENCY_ADDRESS, "");
+    room.await_mail(OPS_ADDRESS, "");
+}
+
+#[test]
+fn healthz_fails_once_ops_have_had_their_daily_limit() {
+    let stage = Stage::new("ops: { emails: [ops@app.example], daily_limit: 1 }", "");
+    let robot = stage.start();
+    assert_eq!(robot.get("/healthz").status, 200);
+    stage.rename("x:");
+    eventually("/healthz to fail", || robot.get("/healthz").text.contains("the day's limit").then_some(()));
+}

@@ -168,8 +168,8 @@ pub(super) async fn act(robot: App, Path((action, token)): Path<(String, String)
         (Action::Subscribe, _) => store.set_consent(agency, address, Consent::Subscribed).await?,
         (Action::Unsubscribe, _) => {
             store.set_consent(agency, address, Consent::Unsubscribed).await?;
-            for heir in store.heirs(&robot.setup().config, agency, address).await? {
-                store.set_consent(&heir, address, Consent::Unsubscribed).await?;
+            for other in store.other_ids(&robot.setup().config, agency, address).await? {
+                store.set_consent(&other, address, Consent::Unsubscribed).await?;
             }
         }
         (Action::Preferences, _) => store.set_preferences(agency, address, &preferences(&form)?).await?,

@@ -146,7 +146,8 @@ impl<'a> Process<'a> {
         std::mem::take(&mut self.backlog).write(&mut tx, now).await?;
         tx.commit().await?;
         let queued;
-        (queued, self.next_report) = queue_reports(self.store, HOLDER, self.setup.renderer(), now).await?;
+        feedwatch::robot::Queuing { queued, next: self.next_report, .. } =
+            queue_reports(self.store, HOLDER, self.setup.renderer(), now).await?;
         if queued > 0 {
             send_due(self.store, HOLDER, &self.setup.config, false, now, &Default::default()).await?;
         }
