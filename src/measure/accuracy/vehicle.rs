@@ -129,7 +129,17 @@ impl FollowedRun {
     }
 }
 
-/// The stops that were reached on a stretch, taking the speed over it as even.
+/// How much of a stretch's time had passed at `mark`. Speed changes from link to link, and timetables are rounded to
+/// the minute, so this is halfway between what an even speed and the timetable's speeds would give.
+fn part_of_the_time(path: &Path, from: f32, mark: f32, to: f32) -> f32 {
+    let by_distance = (mark - from) / (to - from);
+    let [at_start, at_mark, at_end] = [from, mark, to].map(|along| path.usual_time(along));
+    let by_timetable =
+        if at_end - at_start > 1.0 { (at_mark - at_start) / (at_end - at_start) } else { by_distance };
+    (by_distance + by_timetable) / 2.0
+}
+
+/// The stops that were reached on a stretch.
 fn crossings(
     path: &Path,
     &Stretch { from, to }: &Stretch,
@@ -143,7 +153,7 @@ fn crossings(
         .skip(first)
         .take_while(move |(_, stop)| stop.along - ARRIVES_BEFORE <= to.along);
     reached.filter(|(_, stop)| stop.is_on_path).filter_map(move |(position, stop)| {
-        let part = (stop.along - ARRIVES_BEFORE - from.along) / (to.along - from.along);
+        let part = part_of_the_time(path, from.along, stop.along - ARRIVES_BEFORE, to.along);
         let time = from.time + ((to.time - from.time) as f32 * part).round() as i64;
         let is_this_trip = start.is_none_or(|start| {
             let elapsed = (time - start) as f32;
