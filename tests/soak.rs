@@ -62,7 +62,9 @@ fn bytes_in(path: &Path) -> u64 {
 async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let agency = |n| {
-        format!("- {{ id: a{n}, subscribers: [it@a{n}.example], schedule: {n}.zip, trip_updates: {n}.pb }}\n")
+        format!(
+            "- {{ id: a{n}, subscribers: [it@a{n}.example], schedule: {n}.zip, trip_updates: {n}.pb, vehicle_positions: {n}.vp }}\n"
+        )
     };
     let yaml = format!(
         "ops: {{ emails: [ops@app.example] }}\nagencies:\n{}",
@@ -72,10 +74,13 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
     let (config, start) = (&setup.config, Time::now());
     let (store, cache) = (Store::open(config).await?, ScheduleCache::new(config.data_dir.join("schedules")));
     store.take_lease(&store.lease().await?, "me", start).await?;
+    let mut tx = store.lead("me", start).await?;
+    tx.add_feeds(config, start).await?;
+    tx.commit().await?;
     let mut fleet = Vec::new();
     for agency in &config.agencies {
         let publisher = Publisher {
-            city: City::always_running(&agency.id, 3),
+            city: City { is_lifelike: true, ..City::always_running(&agency.id, 2) },
             cache: &cache,
             zip: tempfile::NamedTempFile::new()?,
         };
@@ -92,11 +97,11 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
                 std::fs::write(publisher.zip.path(), publisher.city.schedule())?;
             }
             let refresh = minute.is_multiple_of(360).then(|| download(watch, publisher, FeedIndex(0), now));
-            for event in refresh.into_iter().chain([Event::polled(
-                FeedIndex(1),
-                publisher.poll(minute, now),
-                Default::default(),
-            )]) {
+            let positions =
+                Poll::instant(now, Ok(publisher.city.snapshot(FeedKind::VehiclePositions, now).bytes()));
+            let polls = [(1, publisher.poll(minute, now)), (2, positions)];
+            let polls = polls.map(|(feed, poll)| Event::polled(FeedIndex(feed), poll, Default::default()));
+            for event in refresh.into_iter().chain(polls) {
                 for effect in play(watch, publisher, event, now) {
                     backlog.absorb(agency, logs, effect);
                 }
@@ -126,6 +131,10 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
     println!("peak KiB, schedule bytes, database bytes: {settled:?} on day 18, {last:?} on day {DAYS}");
     let incidents = store.count_incidents(&IncidentFilter::default()).await? as u64;
     assert_eq!(incidents, 2 * DAYS * AGENCIES as u64);
+    assert!(
+        store.accuracy_since(start).await?["a0"].runs > 100 * DAYS as i64,
+        "runs were followed throughout"
+    );
     assert!(last.0 < settled.0 + settled.0 / 5, "memory grows");
     assert!(last.1 < settled.1 + settled.1 / 10, "schedules pile up");
     // Reports are kept for 90 days, so the database still grows by them.

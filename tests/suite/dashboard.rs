@@ -44,7 +44,7 @@ fn with_a_public_url_and_no_password_only_links_and_health_answer() {
     for (method, path) in GUARDED {
         assert_eq!(robot.request(method, path, &[], "").status, 403, "{path}");
     }
-    assert_eq!(robot.get("/healthz").status, 200);
+    eventually("/healthz to answer", || (robot.get("/healthz").status == 200).then_some(()));
 }
 
 #[test]

@@ -29,6 +29,11 @@ impl Town {
         Self::of(day_city(5), 0.0, "")
     }
 
+    /// For stories that delay the predictions alone. Its vehicles stay on time, so those would be `inaccurate`.
+    fn without_accuracy() -> Self {
+        Self::of(day_city(5), 0.0, "measure_accuracy: false")
+    }
+
     fn healthy(&self, kind: FeedKind, now: Time) -> FeedMessage {
         let mut message = self.city.snapshot(kind, now);
         message.entity.retain(|it| !is_among(it, self.untracked, "untracked"));
@@ -133,7 +138,9 @@ fn a_snowstorm_that_makes_runs_late_by_any_amount_is_no_fault() {
         let seconds = (feedwatch::demo::chance(&it.id) * 80.0) as i64 * MINUTE;
         delayed(it, |_| seconds)
     };
-    Town::new().changes(60, |kind, it| Some(if kind == TripUpdates { late(it) } else { it })).is_spared();
+    Town::without_accuracy()
+        .changes(60, |kind, it| Some(if kind == TripUpdates { late(it) } else { it }))
+        .is_spared();
 }
 
 #[test]
@@ -337,7 +344,7 @@ fn a_delay_that_grows_past_an_hour_is_real_and_one_that_jumps_there_is_not() {
         });
         town
     };
-    (1..16).fold(Town::new(), |town, step| late_by(town, &|_| step * 5 * MINUTE, 5)).is_spared();
+    (1..16).fold(Town::without_accuracy(), |town, step| late_by(town, &|_| step * 5 * MINUTE, 5)).is_spared();
     let some_later_still = |it: &FeedEntity| if is_among(it, 0.25, "later") { 75 * MINUTE } else { HOUR };
     late_by(Town::new(), &some_later_still, 20).is_accused_of("out-by-hours");
     late_by(Town::new(), &|_| 5 * HOUR + 30 * MINUTE, 20).is_accused_of("out-by-hours");

@@ -4,6 +4,8 @@
 
 mod support;
 
+mod accuracy;
+mod arrivals;
 mod blame;
 mod bounds;
 mod browser;

@@ -293,6 +293,24 @@ async fn long_evidence_comes_back_whole_in_small_pieces(desk: Desk) {
     assert!(read == content);
 }
 
+async fn accuracy_adds_up_in_the_store_as_it_does_in_memory(desk: Desk) {
+    let mut rig = crate::accuracy::turning_out_by(150);
+    let report = rig.accuracy();
+    let config = desk.setup.config.clone();
+    desk.write(async |tx| {
+        tx.add_feeds(&config, at(NOW)).await?;
+        rig.take_backlog().write(tx, at(NOW)).await
+    })
+    .await;
+    let sums = desk.store.accuracy("town", (at(NOW), at(NOW + DAY))).await.unwrap();
+    assert_eq!(desk.store.accuracy_since(at(NOW - DAY)).await.unwrap()["town"], sums.total());
+    assert_eq!(
+        json!(feedwatch::measure::accuracy::AccuracyReport::of(&config.agencies[0], sums)),
+        json!(report)
+    );
+    assert!(report.score.is_some());
+}
+
 macro_rules! on_both_databases {
     ($($name:ident),*) => {$(
         mod $name {
@@ -323,5 +341,6 @@ on_both_databases!(
     a_notice_waits_at_the_daily_limit_which_counts_from_when_mail_was_sent,
     what_is_queued_for_someone_who_then_unsubscribes_is_not_sent,
     a_webhooks_queue_holds_an_hour_and_then_says_afresh_what_is_open,
-    long_evidence_comes_back_whole_in_small_pieces
+    long_evidence_comes_back_whole_in_small_pieces,
+    accuracy_adds_up_in_the_store_as_it_does_in_memory
 );

@@ -3,6 +3,7 @@
 use Relationship::*;
 
 use super::*;
+use crate::accuracy::turning_out_by;
 
 fn repeating(entity: FeedEntity) -> Rig {
     one_in(&Gtfs::town().with_frequencies(), entity)
@@ -99,6 +100,7 @@ cases! {
     out_by_hours: one(update("a1").at(NOW - HOUR).stamped(NOW)), one(update("a1").at(NOW - HOUR / 2).stamped(NOW));
     cancelled_but_running: cancelling(3), cancelling(2);
     timetable_only: echoing(0.4), echoing(0.03);
+    inaccurate: turning_out_by(150), turning_out_by(30);
     unknown_trip: one(update("zz")), one(new_trip());
     trip_not_running: weekend(update("sat").on("20270106")), weekend(update("sat").on("20270109"));
     low_coverage: Rig::town().updates(all_updates().into_iter().take(9)), Rig::town().updates(all_updates().into_iter().take(10));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use feedwatch::config::Config;
+use feedwatch::measure::accuracy::{AccuracyReport, Sums};
 use feedwatch::model::{Failure, FeedId, Finding, Incident, Outcome, Poll};
 use feedwatch::replay::{Schedules, VirtualReporter, download, play};
 use feedwatch::robot::{Backlog, FeedLog};
@@ -49,6 +50,7 @@ pub struct Rig {
     pub now: i64,
     pub health: HostHealth,
     pub polls: usize,
+    accuracy: Sums,
     latest: HashMap<FeedKind, (Judgement, Outcome)>,
     saved: HashMap<FeedId, SavedState>,
     refreshed_at: i64,
@@ -84,6 +86,7 @@ impl Rig {
             now,
             health: HostHealth::default(),
             polls: 0,
+            accuracy: Sums::default(),
             latest: HashMap::new(),
             saved: HashMap::new(),
             refreshed_at: now,
@@ -135,6 +138,7 @@ impl Rig {
                     self.latest
                         .insert(agency[judged.feed].kind, (judged.judgement.clone(), judged.outcome.clone()));
                 }
+                Effect::Measured { counts, .. } => self.accuracy.add(counts.clone()),
                 Effect::Save { feed, state } => {
                     self.saved.insert(agency[*feed].id.clone(), (**state).clone());
                 }
@@ -142,7 +146,7 @@ impl Rig {
             }
         }
         let (judged, others): (Vec<_>, Vec<_>) =
-            effects.into_iter().partition(|it| matches!(it, Effect::Judged(_)));
+            effects.into_iter().partition(|it| matches!(it, Effect::Judged(_) | Effect::Measured { .. }));
         for effect in judged {
             self.backlog.absorb(self.watch.agency(), &mut self.logs, effect);
         }
@@ -153,6 +157,29 @@ impl Rig {
     pub fn take_backlog(&mut self) -> Backlog {
         self.backlog.drain(&mut self.logs);
         std::mem::take(&mut self.backlog)
+    }
+
+    /// Ends the following of runs, and gives the accuracy of all that was polled.
+    pub fn accuracy(&mut self) -> AccuracyReport {
+        let effects = self.watch.finish_accuracy(Time::from_unix(self.now));
+        self.absorb(effects);
+        AccuracyReport::of(self.watch.agency(), self.accuracy.clone())
+    }
+
+    /// Polls predictions and positions every so many seconds.
+    pub fn run_both(
+        &mut self,
+        seconds: i64,
+        every: i64,
+        mut serve: impl FnMut(FeedKind, Time) -> FeedMessage,
+    ) {
+        for _ in 0..seconds / every {
+            for kind in [TripUpdates, VehiclePositions] {
+                self.poll(kind, Ok(serve(kind, Time::from_unix(self.now)).bytes()));
+            }
+            self.now += every;
+        }
+        self.reporter.advance(Time::from_unix(self.now));
     }
 
     /// Stops in good order, and starts again with `config`.

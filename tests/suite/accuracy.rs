@@ -1,0 +1,255 @@
+//! The accuracy of whole fleets: the figures, ghost runs, and the `inaccurate` incident.
+
+use feedwatch::demo::chance;
+use feedwatch::render::{Renderer, Templates};
+
+use crate::support::*;
+
+pub fn lifelike() -> City {
+    City { is_lifelike: true, ..day_city(3) }
+}
+
+/// Moves each trip's predicted times by what `by` gives for it.
+fn shifted(mut snapshot: FeedMessage, by: impl Fn(&TripUpdate) -> i64) -> FeedMessage {
+    for update in snapshot.entity.iter_mut().filter_map(|entity| entity.trip_update.as_mut()) {
+        let shift = by(update);
+        for stop in &mut update.stop_time_update {
+            for event in stop.arrival.iter_mut().chain(&mut stop.departure) {
+                *event = StopTimeEvent { time: event.time.map(|time| time + shift), ..Default::default() };
+            }
+        }
+    }
+    snapshot
+}
+
+fn timetable_only(snapshot: FeedMessage) -> FeedMessage {
+    shifted(snapshot, |update| {
+        -i64::from(update.stop_time_update[0].arrival.as_ref().unwrap().delay.unwrap())
+    })
+}
+
+/// From `since`, every vehicle moves at a fraction of its speed. The feed carries each delay on, unless `is_blind`.
+fn in_snow(city: &City, kind: FeedKind, since: i64, now: Time, is_blind: bool) -> FeedMessage {
+    let their_time = since + (now.unix() - since) * 2 / 5;
+    let mut snapshot = city.snapshot(kind, Time::from_unix(their_time));
+    snapshot =
+        if is_blind { timetable_only(snapshot) } else { shifted(snapshot, |_| now.unix() - their_time) };
+    let stamp = Some(now.unix().unsigned_abs());
+    snapshot.header.as_mut().unwrap().timestamp = stamp;
+    for entity in &mut snapshot.entity {
+        entity.trip_update.iter_mut().for_each(|it| it.timestamp = stamp);
+        entity.vehicle.iter_mut().for_each(|it| it.timestamp = stamp);
+    }
+    snapshot
+}
+
+fn tracked_for_an_hour() -> Rig {
+    let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));
+    rig.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
+    rig
+}
+
+/// After a good hour, the predictions are out by so many seconds for most of another.
+pub fn turning_out_by(seconds: i64) -> Rig {
+    let (city, mut rig) = (lifelike(), tracked_for_an_hour());
+    rig.run_both(55 * MINUTE, MINUTE, |kind, now| shifted(city.snapshot(kind, now), |_| seconds));
+    rig
+}
+
+#[test]
+fn a_feed_that_only_repeats_the_timetable_scores_well_against_itself_and_badly_against_arrivals() {
+    let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));
+    rig.run_both(HOUR, MINUTE, |kind, now| timetable_only(city.snapshot(kind, now)));
+    let (bare, tracking) = (rig.accuracy(), tracked_for_an_hour().accuracy());
+    assert_eq!(bare.self_score, Some(1.0));
+    assert!(
+        bare.score < Some(0.7) && tracking.score > Some(0.8),
+        "{:?} and {:?}",
+        bare.score,
+        tracking.score
+    );
+    assert_eq!(tracking.hours.iter().map(|it| it.hour).collect::<Vec<_>>(), [8, 9]);
+    assert_eq!(tracking.routes.iter().map(|it| it.predictions).sum::<i64>(), tracking.predictions);
+}
+
+#[test]
+fn without_positions_or_on_a_few_runs_there_is_no_score_and_the_reason_is_given() {
+    let city = lifelike();
+    let config = rig::config("\n    schedule: gtfs.zip\n    trip_updates: tu.pb");
+    let mut rig = Rig::configured(config, NOW).publishing(gtfs::load(&city.schedule(), None).unwrap());
+    rig.run_healthy(&city, HOUR);
+    let report = rig.accuracy();
+    assert!(
+        report.self_score.is_some()
+            && report.ghost_runs.is_none()
+            && (report.score, report.unobserved) == (None, None)
+    );
+    assert_has(report.not_measured.unwrap(), "no vehicle positions feed");
+
+    let sparse = City { routes: 1, departures: 16, ..lifelike() };
+    let mut rig = Rig::city(&sparse, NOW);
+    rig.run_both(HOUR, MINUTE, |kind, now| sparse.snapshot(kind, now));
+    let report = rig.accuracy();
+    assert!(report.predictions > 100 && report.score.is_none() && report.buckets[0].bias_seconds.is_none());
+}
+
+#[test]
+fn polls_that_come_more_often_weigh_no_more() {
+    let predictions = |every| {
+        let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));
+        rig.run_both(40 * MINUTE, every, |kind, now| city.snapshot(kind, now));
+        rig.accuracy().predictions as f64
+    };
+    assert!((predictions(15) / predictions(60) - 1.0).abs() < 0.08);
+}
+
+/// The ghosts of two hours in which `hides` keeps vehicles out of the positions. Each run is predicted from before its start.
+fn ghosts(hides: impl Fn(&TripDescriptor, i64) -> bool) -> (Vec<String>, i64) {
+    let (city, mut rig) = (day_city(3), Rig::city(&day_city(3), NOW));
+    rig.run_both(2 * HOUR, MINUTE, |kind, now| {
+        let mut snapshot = city.snapshot(kind, now);
+        let coming = city.snapshot(kind, now + Duration::from_mins(7)).entity;
+        let new: Vec<_> = coming
+            .into_iter()
+            .filter(|it| kind == TripUpdates && snapshot.entity.iter().all(|own| own.id != it.id))
+            .collect();
+        snapshot.entity.extend(new);
+        snapshot
+            .entity
+            .retain(|it| it.vehicle.as_ref().is_none_or(|it| !hides(it.trip.as_ref().unwrap(), now.unix())));
+        snapshot
+    });
+    let ghosts = rig.accuracy().ghost_runs.unwrap();
+    (ghosts.trip_ids, ghosts.of)
+}
+
+#[test]
+fn a_run_with_no_vehicle_is_a_ghost_unless_its_route_is_untracked_or_all_positions_are_missing() {
+    let is_hidden = |id: &[u8]| chance(id) < 0.2;
+    let (found, of) = ghosts(|trip, _| is_hidden(trip.trip_id.as_ref().unwrap()));
+    assert!(found.len() >= 3 && found.iter().all(|id| is_hidden(id.as_bytes())), "{found:?}");
+    assert_eq!(ghosts(|_, _| false), (Vec::new(), of));
+    assert_eq!(ghosts(|trip, _| trip.route_id == text("C2")).0, [""; 0]);
+    assert_eq!(ghosts(|_, now| (NOW + 20 * MINUTE..NOW + 100 * MINUTE).contains(&now)).0, [""; 0]);
+}
+
+#[test]
+fn a_collapse_is_reported_within_the_hour_with_its_cause_and_closes_when_it_is_over() {
+    for (seconds, cause) in [(150, Cause::Late), (-360, Cause::Early)] {
+        let mut rig = turning_out_by(seconds);
+        let [incident] = rig.incidents().try_into().unwrap();
+        assert_eq!((incident.finding.rule.as_str(), incident.finding.cause), ("inaccurate", Some(cause)));
+        assert_eq!(rig.reports("agency").len(), 1);
+        assert!((0..=15 * MINUTE).contains(&(incident.began().unix() - NOW - HOUR)));
+        rig.restart(rig.config);
+        let city = lifelike();
+        rig.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
+        assert_eq!(rig.incidents().iter().map(|it| it.ending()).collect::<Vec<_>>(), [Some(Ending::Fixed)]);
+    }
+}
+
+#[test]
+fn times_that_are_thrown_about_are_erratic() {
+    let (city, mut rig) = (lifelike(), tracked_for_an_hour());
+    let throw = |update: &TripUpdate| {
+        (chance((&update.trip.as_ref().unwrap().trip_id, update.timestamp)) * 1200.0) as i64 - 600
+    };
+    rig.run_both(55 * MINUTE, MINUTE, |kind, now| shifted(city.snapshot(kind, now), throw));
+    assert_eq!(rig.incidents().iter().map(|it| it.finding.cause).collect::<Vec<_>>(), [Some(Cause::Erratic)]);
+}
+
+#[test]
+fn a_feed_that_was_always_poor_a_short_lapse_and_snow_open_nothing() {
+    let city = lifelike();
+    let inaccurate = |rig: &Rig| {
+        rig.incidents().iter().filter(|it| it.faults.iter().any(|rule| rule.as_str() == "inaccurate")).count()
+    };
+    let mut poor = Rig::city(&city, NOW);
+    poor.run_both(3 * HOUR, MINUTE, |kind, now| shifted(city.snapshot(kind, now), |_| 150));
+    let mut lapse = tracked_for_an_hour();
+    lapse.run_both(15 * MINUTE, MINUTE, |kind, now| shifted(city.snapshot(kind, now), |_| 300));
+    lapse.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
+    assert_eq!((poor.incidents().len(), lapse.incidents().len()), (0, 0));
+
+    let mut snow = tracked_for_an_hour();
+    snow.run_both(70 * MINUTE, MINUTE, |kind, now| in_snow(&city, kind, NOW + HOUR, now, false));
+    let mut blind = Rig::city(&city, NOW);
+    blind.run_both(HOUR, MINUTE, |kind, now| timetable_only(city.snapshot(kind, now)));
+    blind.run_both(70 * MINUTE, MINUTE, |kind, now| in_snow(&city, kind, NOW + HOUR, now, true));
+    assert_eq!((inaccurate(&snow), inaccurate(&blind)), (0, 0));
+    assert!(snow.accuracy().hours.last().unwrap().score < Some(0.5), "the snow did spoil the predictions");
+}
+
+#[test]
+fn the_report_gives_predictions_that_a_data_manager_can_follow() {
+    let rig = turning_out_by(180);
+    let mut ledger = feedwatch::notify::Ledger::default();
+    ledger.incidents.extend(rig.incidents().into_iter().map(|it| (it.id.clone(), it)));
+    for language in ["en", "fr"] {
+        let config = rig::config(&format!("{}    language: {language}", rig::FEEDS));
+        let report = feedwatch::notify::plan(config, &ledger, Time::from_unix(rig.now)).reports.remove(0);
+        let mail =
+            Renderer { config, templates: &Templates::load(None).unwrap() }.report(&report).unwrap().outgoing;
+        if let Ok(folder) = std::env::var("FEEDWATCH_KEEP_HTML") {
+            std::fs::write(format!("{folder}/inaccurate-{language}.html"), &mail.html).unwrap();
+        }
+        insta::assert_snapshot!(
+            format!("inaccurate_{language}"),
+            format!("{}\n\n{}", mail.subject, mail.text)
+        );
+    }
+}
+
+#[test]
+fn replay_the_api_the_page_and_the_metrics_give_the_same_figures() {
+    let stage = Stage::usual();
+    let yaml = stage.yaml("", &format!("vehicle_positions: {}", stage.server.url("/vp")));
+    let config =
+        feedwatch::config::Config::load(&stage.scratch.write("feeds.yaml", yaml).path("feeds.yaml")).unwrap();
+    let (city, start) = (City { is_lifelike: true, ..stage.city.clone() }, Time::now().unix() - 2 * HOUR);
+    stage.scratch.write("gtfs.zip", city.schedule());
+    let mut usual_pace =
+        rig::config("\n    schedule: gtfs.zip\n    trip_updates: tu\n    vehicle_positions: vp").clone();
+    std::sync::Arc::make_mut(&mut usual_pace.agencies[0]).feeds[1].id =
+        config.agencies[0].feeds[1].id.clone();
+    let mut rig = Rig::configured(Box::leak(Box::new(usual_pace)), start)
+        .publishing(gtfs::load(&city.schedule(), None).unwrap());
+    rig.run_both(HOUR, MINUTE, |kind, now| {
+        let snapshot = city.snapshot(kind, now);
+        stage.scratch.write(&format!("{}/{}.pb", kind.key(), now.unix()), snapshot.bytes());
+        snapshot
+    });
+    rig.now -= MINUTE;
+    rig.accuracy();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let (store, now) = (feedwatch::store::Store::open(&config).await.unwrap(), Time::now());
+        store.take_lease(&store.lease().await.unwrap(), "me", now).await.unwrap();
+        let mut tx = store.lead("me", now).await.unwrap();
+        rig.take_backlog().write(&mut tx, now).await.unwrap();
+        tx.commit().await.unwrap();
+    });
+    let command =
+        "replay --schedule gtfs.zip --trip-updates trip_updates --vehicle-positions vehicle_positions";
+    let mut replayed = stage.scratch.run(&format!("{command} --format json")).json()["accuracy"][0].clone();
+    replayed["agency"] = "town".into();
+    let score = replayed["score"].as_f64().unwrap();
+    let robot = Robot::start(&stage.scratch);
+    eventually("the robot to lead", || robot.leads().then_some(()));
+    assert_eq!(
+        robot.get("/api/v1/accuracy?agency=town&from=2020-01-01&to=2098-01-01").json()["accuracy"][0],
+        replayed
+    );
+    let percent = feedwatch::model::text::percent(score);
+    assert_has(stage.scratch.run(command).stdout, &format!(": {percent}, from "));
+    assert_has(robot.get("/agencies/town").text, &format!("{percent}</b> accurate"));
+    let metrics = robot.get("/metrics").text;
+    let gauge = metrics
+        .lines()
+        .find_map(|line| line.strip_prefix("feedwatch_accuracy_ratio{agency=\"town\"} "))
+        .unwrap();
+    assert!((gauge.parse::<f64>().unwrap() - score).abs() < 1e-4);
+    let statuses = ["agency=nowhere", "from=yesterday", "to=2020-01-01"]
+        .map(|query| robot.get(&format!("/api/v1/accuracy?{query}")));
+    assert_eq!(statuses.each_ref().map(|page| page.status), [404, 400, 200]);
+    assert!(statuses[2].json()["accuracy"][0]["score"].is_null());
+}
