@@ -1,6 +1,7 @@
 //! `cargo bench`, or `cargo bench -- SECTION…`. Generates its own inputs, talks to loopback only, and
 //! prints the table in docs/performance.md. It reads /proc, so it needs Linux.
 
+mod accuracy;
 mod agencies;
 mod archive;
 mod cold;
@@ -19,10 +20,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Gets an empty folder to work in.
 type Section = fn(&Path) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 8] = [
+const SECTIONS: [(&str, Section); 9] = [
     ("cold", cold::metro),
     ("large", cold::large_and_unkind),
     ("pairs", snapshots::further_pairs),
+    ("accuracy", accuracy::added_cost),
     ("ci", fleet::check_and_lint),
     ("replay", archive::replay),
     ("history", pages::a_year_of_history),
