@@ -43,8 +43,7 @@ pub struct Follower {
     runs: HashMap<u64, Followed>,
     paths: Paths,
     ghosts: Ghosts,
-    /// Polls are taken at an even pace, so that escalated ones weigh no more.
-    next_forecast_due: i64,
+    predictions_heard_at: i64,
     has_seen_one_in_transit: bool,
     positions_seen_at: i64,
     latest_hour: Option<LocalHour>,
@@ -89,11 +88,11 @@ impl Follower {
     }
 
     pub fn hear_predictions(&mut self, observation: &Observation, around: &Surroundings) {
-        let (now, spacing) = (observation.at.unix(), around.spacing());
-        if now < self.next_forecast_due - spacing / 4 {
+        let now = observation.at.unix();
+        if now <= self.predictions_heard_at {
             return;
         }
-        self.next_forecast_due = (self.next_forecast_due + spacing).max(now + spacing * 3 / 4);
+        self.predictions_heard_at = now;
         let updates =
             observation.mentions.iter().filter(|it| it.update.is_some() && !sample::is_another_day(it, now));
         let updates: Vec<_> =
@@ -111,8 +110,14 @@ impl Follower {
                 Some(Stage::UnderWay) => share >= 1.0 || is_first_poll || mention.run().is_none(),
                 stage => stage.is_some(),
             };
-            let may_join = may_join && self.runs.len() < MOST_FOLLOWED && sample::is_drawn(key, share, now);
-            if (may_join || self.runs.contains_key(&key)) && !around.is_stale(mention, now) {
+            let is_taken = match self.runs.get(&key) {
+                Some(followed) => {
+                    let heard_at = followed.run.forecast_at;
+                    heard_at == now || sample::is_due(key, heard_at, now, around.spacing())
+                }
+                None => may_join && self.runs.len() < MOST_FOLLOWED && sample::is_drawn(key, share, now),
+            };
+            if is_taken && !around.is_stale(mention, now) {
                 self.hear(mention, key, now, around, &mut scratch);
             }
         }

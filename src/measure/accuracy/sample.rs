@@ -74,6 +74,13 @@ pub(super) fn is_drawn(key: u64, share: f64, now: i64) -> bool {
     (fingerprint((key, now / 86_400)) as f64) <= share * u64::MAX as f64
 }
 
+/// A run's predictions are taken once in each `spacing`, so that escalated polls weigh no more. Each run has its own
+/// phase: timetables are in whole minutes, so polls on the minute score differently from those between.
+pub(super) fn is_due(key: u64, last_taken: i64, now: i64, spacing: i64) -> bool {
+    let phase = (key % spacing.unsigned_abs()).cast_signed();
+    (now + phase) / spacing > (last_taken + phase) / spacing
+}
+
 /// Trips with the same stops and shape share a path, for as long as one of them is followed.
 #[derive(Default)]
 pub(super) struct Paths(HashMap<(u64, u32, Option<ShapeIx>), Weak<Path>>);
