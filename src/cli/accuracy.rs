@@ -49,13 +49,12 @@ pub(super) fn lines(report: &AccuracyReport) -> Vec<String> {
 }
 
 fn details(report: &AccuracyReport) -> Vec<String> {
-    let mut lines = vec![style::dim("  Minutes ahead  Accurate  Mean error  Spread")];
+    let mut lines = vec![style::dim("  Before arrival  Accurate  Vehicles came  Spread")];
     for bucket in &report.buckets {
-        let minutes = format!("{} to {}", bucket.from_seconds / 60, bucket.to_seconds / 60);
         let accurate = percent(share(bucket.accurate, bucket.predictions).unwrap_or(0.0));
-        let (bias, spread) = (bucket.bias_seconds.unwrap_or(0.0), bucket.spread_seconds.unwrap_or(0.0));
-        let bias = format!("{} s {}", bias.abs(), if bias < 0.0 { "early" } else { "late " });
-        lines.push(format!("  {minutes:13}  {accurate:>8} {bias:>11}  {spread:>4} s"));
+        let (minutes, came, spread) =
+            (bucket.minutes(), bucket.vehicles_came(), bucket.spread_seconds.unwrap_or(0.0));
+        lines.push(format!("  {minutes:14}  {accurate:>8}  {came:>13}  {spread:>4} s"));
     }
     let routes = report
         .routes

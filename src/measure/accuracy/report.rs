@@ -67,6 +67,18 @@ pub struct BucketReport {
     pub spread_seconds: Option<f64>,
 }
 
+impl BucketReport {
+    pub fn minutes(&self) -> String {
+        format!("{} to {} min", self.from_seconds / 60, self.to_seconds / 60)
+    }
+
+    /// When vehicles came on average, against their predicted times.
+    pub fn vehicles_came(&self) -> String {
+        let bias = self.bias_seconds.unwrap_or(0.0);
+        format!("{} s {}", bias.abs(), if bias > 0.0 { "sooner" } else { "later" })
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct RouteReport {
     pub id: String,
@@ -102,7 +114,7 @@ fn why_not_measured(agency: &Agency, total: &Counts) -> &'static str {
     } else if of_kind(FeedKind::VehiclePositions).next().is_none() {
         "there is no vehicle positions feed, and only positions can show when a vehicle really arrived"
     } else if total.runs == 0 && total.self_runs >= FEWEST_RUNS {
-        "the positions showed no arrival; they need the predictions' trip ids, and STOPPED_AT or a schedule to place them on"
+        "the positions showed no arrival; they need the predictions' trip ids, vehicle ids that stay the same, and STOPPED_AT or a schedule to place them on"
     } else {
         "too few runs have been seen to arrive"
     }

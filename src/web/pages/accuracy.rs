@@ -21,7 +21,7 @@ pub(super) struct AccuracyView {
 struct HorizonRow {
     minutes: String,
     accurate: Option<f64>,
-    bias: String,
+    vehicles_came: String,
     spread: String,
 }
 
@@ -35,14 +35,11 @@ pub(super) fn accuracy_view<'a>(
     report: AccuracyReport,
     details: impl Iterator<Item = &'a FeedDetail> + Clone,
 ) -> AccuracyView {
-    let horizons = report.buckets.iter().map(|bucket| {
-        let bias = bucket.bias_seconds.unwrap_or(0.0);
-        HorizonRow {
-            minutes: format!("{} to {} min", bucket.from_seconds / 60, bucket.to_seconds / 60),
-            accurate: share(bucket.accurate, bucket.predictions),
-            bias: format!("{} s {}", bias.abs(), if bias < 0.0 { "early" } else { "late" }),
-            spread: format!("± {} s", bucket.spread_seconds.unwrap_or(0.0)),
-        }
+    let horizons = report.buckets.iter().map(|bucket| HorizonRow {
+        minutes: bucket.minutes(),
+        accurate: share(bucket.accurate, bucket.predictions),
+        vehicles_came: bucket.vehicles_came(),
+        spread: format!("± {} s", bucket.spread_seconds.unwrap_or(0.0)),
     });
     let name = |id: &String| {
         let mut known = details.clone().flat_map(|detail| &detail.routes);
