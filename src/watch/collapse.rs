@@ -1,84 +1,58 @@
-//! Noticing that a feed's accuracy has collapsed: half an hour at under half of what is usual for it.
+//! Noticing that a feed's accuracy has collapsed: half an hour far below what is usual for it, while its vehicles run
+//! as usual.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
-use crate::measure::accuracy::{Counts, FEWEST_RUNS, HorizonCounts, SLOT_SECONDS, Slot};
-use crate::model::{Cause, Collapse, Time, share};
+use super::UsualAccuracy;
+use crate::measure::accuracy::{Balance, Counts, FEWEST_RUNS, HORIZONS, Running, SLOT_SECONDS, Slot};
+use crate::model::{Cause, Collapse, Time, WrongPrediction};
 use crate::rules::{Accuracy, Collapsed};
 
 const HALF_AN_HOUR: Duration = Duration::from_mins(30);
 /// A prediction is scored up to this long after it was made.
 const AFTERMATH: Duration = Duration::from_mins(20);
 const SLOTS_KEPT: usize = 12;
-/// A week of service, in slots.
-const MEMORY: f64 = 7.0 * 18.0 * 12.0;
 /// Below this share of the usual, a slump begins; from the next, it is over.
 const COLLAPSED: f64 = 0.5;
 const RECOVERED: f64 = 0.65;
+/// With fewer, ten good minutes may be luck.
+const FEWEST_RUNS_TO_RECOVER_QUICKLY: i64 = 15;
+/// Times that are too late in the last minutes make riders miss the vehicle, however good the rest. They alone are
+/// a collapse below this share of the usual.
+const COLLAPSED_AT_THE_STOP: f64 = 1.0 / 3.0;
+/// What a poor slot teaches, so that a collapse does not wear down its own baseline.
+const WEIGHT_OF_A_POOR_SLOT: f64 = 0.1;
+/// A mean error of fewer seconds leans to neither side.
+const SLIGHT_BIAS: f64 = 30.0;
 
-/// What is usual for a feed's accuracy. Older counts fade.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct UsualAccuracy {
-    /// For each horizon, the accurate predictions and all of them.
-    pub horizons: Vec<(f64, f64)>,
-    pub on_timetable: f64,
-    pub slots: f64,
-    pub most_runs: usize,
-    /// Since when it has been far below that, and whether that has been called a fault.
-    pub slump: Option<(Time, bool)>,
-}
-
-impl UsualAccuracy {
-    fn learn(&mut self, slot: &Slot) {
-        const FADE: f64 = 1.0 - 1.0 / MEMORY;
-        self.horizons.resize(slot.counts.horizons.len(), (0.0, 0.0));
-        for ((accurate, all), counts) in self.horizons.iter_mut().zip(&slot.counts.horizons) {
-            *accurate = *accurate * FADE + counts.accurate as f64;
-            *all = *all * FADE + counts.predictions as f64;
-        }
-        self.on_timetable = self.on_timetable * FADE + slot.on_timetable as f64;
-        self.slots = self.slots * FADE + 1.0;
-    }
-
-    fn shares(&self) -> impl Iterator<Item = f64> {
-        self.horizons.iter().map(|(accurate, all)| accurate / all.max(1.0))
-    }
-
-    /// Nothing until enough has been seen, or if there is not far to fall.
-    fn score(&self) -> Option<f64> {
-        let is_known = self.slots > 5.5 && self.most_runs >= FEWEST_RUNS as usize;
-        let score = self.shares().sum::<f64>() / self.horizons.len().max(1) as f64;
-        (is_known && score >= 0.5).then_some(score)
-    }
-
-    /// The accurate predictions, as a share of those that would usually be.
-    fn ratio(&self, counts: &Counts) -> Option<f64> {
-        let expected: f64 =
-            self.shares().zip(&counts.horizons).map(|(share, it)| share * it.predictions as f64).sum();
-        (expected >= 10.0)
-            .then(|| counts.horizons.iter().map(|it| it.accurate).sum::<i64>() as f64 / expected)
-    }
-
-    fn repeats_the_timetable(&self) -> bool {
-        self.on_timetable * 2.0 >= self.horizons.iter().map(|(_, all)| all).sum()
-    }
+/// A time far below the usual accuracy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AccuracySlump {
+    pub since: Time,
+    /// It has been called a fault.
+    pub is_confirmed: bool,
 }
 
 /// Some slots added up.
 #[derive(Default)]
 struct Window {
     counts: Counts,
+    running: Running,
     wrong_runs: usize,
+    nearest_too_late: i64,
     on_timetable: i64,
     out_by_hours: i64,
+    /// In a third of the slots or more, vehicles were much slower or faster than usual.
+    is_often_off_pace: bool,
 }
 
 #[derive(Default)]
 pub(super) struct AccuracyWatch {
     pub usual: UsualAccuracy,
+    pub slump: Option<AccuracySlump>,
     /// Whole ones, oldest first.
     slots: VecDeque<Slot>,
     /// Slots that start before this hold predictions from a time that is not to be judged.
@@ -90,9 +64,13 @@ impl AccuracyWatch {
     /// Another fault, or a change of schedule, spoils predictions for a while.
     pub fn excuse(&mut self, now: Time) {
         self.excused_until = now + AFTERMATH;
-        self.usual.slump.take_if(|(_, is_confirmed)| !*is_confirmed);
-        self.slots.clear();
+        self.start_afresh();
         self.verdict = Accuracy::Unknown;
+    }
+
+    fn start_afresh(&mut self) {
+        self.slump.take_if(|slump| !slump.is_confirmed);
+        self.slots.clear();
     }
 
     /// Takes the slots that are whole.
@@ -110,112 +88,142 @@ impl AccuracyWatch {
     }
 
     fn window(&self, from: Time) -> Window {
-        let (mut window, mut runs) = (Window::default(), HashMap::<u64, i32>::default());
-        for slot in self.slots.iter().filter(|slot| slot.start >= from) {
+        let (mut window, mut runs) = (Window::default(), HashMap::<u64, Balance>::default());
+        let slots = || self.slots.iter().filter(|slot| slot.start >= from);
+        for slot in slots() {
             window.counts += slot.counts;
+            window.running += slot.running;
+            window.nearest_too_late += slot.nearest_too_late;
             window.on_timetable += slot.on_timetable;
             window.out_by_hours += slot.out_by_hours;
-            slot.runs.iter().for_each(|(run, balance)| *runs.entry(*run).or_default() += balance);
+            slot.runs.iter().for_each(|(run, balance)| *runs.entry(*run).or_default() += *balance);
         }
         window.counts.runs = runs.len() as i64;
-        window.wrong_runs = runs.values().filter(|balance| **balance < 0).count();
+        window.wrong_runs = runs.values().filter(|balance| balance.is_mostly_wrong()).count();
+        window.is_often_off_pace =
+            slots().filter(|slot| self.usual.is_off_pace(&slot.running)).count() * 3 >= slots().count();
         window
+    }
+
+    /// The nearest horizon's share of the usual, if its times are too late; scaled to be compared with [`COLLAPSED`].
+    fn level_at_the_stop(&self, counts: &Counts) -> Option<f64> {
+        if counts.horizons[0].bias()? <= HORIZONS[0].early as f64 {
+            return None;
+        }
+        Some(self.usual.ratio(counts, 1)? * COLLAPSED / COLLAPSED_AT_THE_STOP)
+    }
+
+    /// That or the whole score's share, whichever is lower. Nothing while there is no usual score.
+    fn level(&self, counts: &Counts) -> Option<f64> {
+        let overall = self.usual.score().and(self.usual.ratio(counts, HORIZONS.len()))?;
+        Some(self.level_at_the_stop(counts).map_or(overall, |it| it.min(overall)))
     }
 
     fn add(&mut self, slot: Slot) {
         let (start, end) = (slot.start, slot.start + Duration::from_secs(SLOT_SECONDS.unsigned_abs()));
-        let is_low =
-            self.usual.score().is_some() && self.usual.ratio(&slot.counts).is_some_and(|it| it < COLLAPSED);
         if self.slots.back().is_some_and(|latest| start.since(latest.start) > HALF_AN_HOUR) {
-            self.usual.slump.take_if(|(_, is_confirmed)| !*is_confirmed);
-            self.slots.clear();
+            self.start_afresh();
+        }
+        let level = self.level(&slot.counts).unwrap_or(1.0);
+        if level < COLLAPSED {
+            self.slump.get_or_insert(AccuracySlump { since: start, is_confirmed: false });
+        }
+        if self.slump.is_none() {
+            self.usual.learn(&slot, if level < RECOVERED { WEIGHT_OF_A_POOR_SLOT } else { 1.0 });
         }
         self.slots.push_back(slot);
         if self.slots.len() > SLOTS_KEPT {
             self.slots.pop_front();
         }
-        if is_low {
-            self.usual.slump.get_or_insert((start, false));
-        }
-        let Some((since, is_confirmed)) = self.usual.slump else {
-            self.usual.most_runs =
-                self.usual.most_runs.max(self.window(Time::default()).counts.runs as usize);
-            self.slots.back().into_iter().for_each(|slot| self.usual.learn(slot));
+        let Some(slump) = self.slump else {
+            let runs = self.window(Time::default()).counts.runs as usize;
+            self.usual.most_runs = self.usual.most_runs.max(runs);
             self.verdict = Accuracy::Usual;
             return;
         };
-        let lately = self.window(since.max(end - Duration::from_mins(10)));
-        self.verdict = match self.usual.ratio(&lately.counts) {
-            Some(ratio) if ratio >= RECOVERED => {
-                self.usual.slump = None;
-                Accuracy::Usual
-            }
-            _ if end.since(since) >= HALF_AN_HOUR => self.weigh(since, is_confirmed, end),
-            _ => Accuracy::Unknown,
-        };
+        let mut lately = self.window(slump.since.max(end - Duration::from_mins(10)));
+        if slump.is_confirmed && lately.counts.runs < FEWEST_RUNS_TO_RECOVER_QUICKLY {
+            lately = self.window(end - HALF_AN_HOUR);
+        }
+        if self.level(&lately.counts).is_some_and(|level| level >= RECOVERED) {
+            self.slump = None;
+            self.verdict = Accuracy::Usual;
+        } else if end.since(slump.since) < HALF_AN_HOUR {
+            self.verdict = Accuracy::Unknown;
+        } else if !slump.is_confirmed || level < RECOVERED {
+            // The good slots of a recovery would blur the cause, so they leave the verdict as it is.
+            self.verdict = self.weigh(slump, end).map_or(Accuracy::Unknown, Accuracy::Collapsed);
+        }
     }
 
-    fn weigh(&mut self, since: Time, is_confirmed: bool, end: Time) -> Accuracy {
+    fn weigh(&mut self, slump: AccuracySlump, end: Time) -> Option<Collapsed> {
         // A small agency may need the whole hour to show enough runs.
-        let windows = [end - HALF_AN_HOUR, since].map(|from| self.window(from));
-        let enough = windows.into_iter().find(|window| window.wrong_runs >= FEWEST_RUNS as usize);
-        let Some((window, usual_score)) = enough.zip(self.usual.score()) else { return Accuracy::Unknown };
-        let Some(score) = window.counts.score() else { return Accuracy::Unknown };
-        let cause = cause_of(&window);
-        if !is_confirmed && (score >= usual_score * COLLAPSED || self.is_the_weather(cause, &window)) {
-            return Accuracy::Unknown;
+        let windows = [end - HALF_AN_HOUR, slump.since].map(|from| self.window(from));
+        let window = windows.into_iter().find(|window| window.wrong_runs >= FEWEST_RUNS as usize)?;
+        let (score, usual_score, cause) = (window.counts.score()?, self.usual.score()?, cause_of(&window));
+        if !slump.is_confirmed {
+            if self.is_the_running(cause, &window) {
+                self.slump = Some(AccuracySlump { since: end, ..slump });
+                return None;
+            }
+            let is_missed_at_the_stop = cause == Cause::Late
+                && self.level_at_the_stop(&window.counts).is_some_and(|level| level < COLLAPSED);
+            if score >= usual_score * COLLAPSED && !is_missed_at_the_stop {
+                return None;
+            }
+            self.slump = Some(AccuracySlump { is_confirmed: true, ..slump });
         }
-        self.usual.slump = Some((since, true));
-        let sides = match cause {
-            Cause::Late => 0..1,
-            Cause::Early => 1..2,
-            _ => 0..2,
-        };
-        let examples = self
-            .slots
-            .iter()
-            .rev()
-            .filter(|slot| slot.start >= since)
-            .flat_map(|slot| &slot.examples[sides.clone()]);
-        let collapse =
-            Collapse { since, score, usual_score, examples: examples.flatten().take(3).cloned().collect() };
-        Accuracy::Collapsed(Collapsed {
-            collapse,
+        let examples = self.examples(cause, slump.since);
+        Some(Collapsed {
+            collapse: Collapse { since: slump.since, score, usual_score, examples },
             cause,
             wrong_runs: window.wrong_runs,
             runs: window.counts.runs as usize,
         })
     }
 
-    /// Snow makes vehicles come after their predicted time. A feed that still tracks them is often right in the last
-    /// minutes all the same, and one that never tracked them has not changed.
-    fn is_the_weather(&self, cause: Cause, window: &Window) -> bool {
-        let nearest = &window.counts.horizons[0];
-        let nearest_holds =
-            share(nearest.accurate, nearest.predictions) >= self.usual.shares().next().map(|it| it / 4.0);
-        let come_after = window.counts.horizons.iter().map(|it| it.error_sum).sum::<i64>() < 0;
-        match cause {
-            Cause::Timetable => self.usual.repeats_the_timetable(),
-            Cause::Early | Cause::Erratic => {
-                come_after && (nearest_holds || self.usual.repeats_the_timetable())
+    /// The latest that show the cause.
+    fn examples(&self, cause: Cause, since: Time) -> Vec<WrongPrediction> {
+        let slots = self.slots.iter().rev().filter(|slot| slot.start >= since);
+        let examples = slots.flat_map(|slot| match cause {
+            Cause::Late => [&slot.example_too_late, &None],
+            Cause::Early => [&slot.example_too_early, &None],
+            _ => [&slot.example_too_late, &slot.example_too_early],
+        });
+        examples.flatten().take(3).cloned().collect()
+    }
+
+    /// Whether it is the vehicles that have changed and not the predictions: in snow, in catching up afterwards, on
+    /// empty roads, or only seemingly, because their positions have begun to lag.
+    fn is_the_running(&self, cause: Cause, window: &Window) -> bool {
+        let bias = window.counts.bias().unwrap_or(0.0);
+        match (cause, window.running.mean_lateness()) {
+            (Cause::WholeHours, _) => false,
+            (Cause::Timetable, _) => self.usual.repeats_the_timetable(),
+            // Snow and the catching up after it can cancel out over half an hour.
+            (Cause::Erratic, Some(_)) if window.is_often_off_pace => true,
+            (_, Some(lateness)) => {
+                self.usual.is_off_pace(&window.running)
+                    || (bias.abs() >= SLIGHT_BIAS && self.usual.lateness_explains(lateness, bias))
             }
-            _ => false,
+            // With no timetable, vehicles that come after their predicted times may always be in snow.
+            (_, None) => bias <= -SLIGHT_BIAS,
         }
     }
 }
 
 fn cause_of(window: &Window) -> Cause {
-    let (all, mut errors) = (window.counts.predictions(), HorizonCounts::default());
-    for horizon in &window.counts.horizons {
-        errors.predictions += horizon.predictions;
-        errors.error_sum += horizon.error_sum;
-        errors.error_squares += horizon.error_squares;
-    }
-    match errors.bias().zip(errors.spread()) {
-        _ if window.out_by_hours * 2 >= all => Cause::WholeHours,
-        _ if window.on_timetable * 2 >= all => Cause::Timetable,
-        Some((bias, spread)) if bias >= spread * 0.75 => Cause::Late,
-        Some((bias, spread)) if -bias >= spread * 0.75 => Cause::Early,
-        _ => Cause::Erratic,
+    // Further ahead, the ordinary spread of errors hides which way they lean.
+    let (all, nearest) = (window.counts.predictions(), window.counts.horizons[0].predictions);
+    if window.out_by_hours * 2 >= all {
+        Cause::WholeHours
+    } else if window.on_timetable * 2 >= all {
+        Cause::Timetable
+    } else if window.nearest_too_late * 4 >= nearest * 3 {
+        Cause::Late
+    } else if window.nearest_too_late * 4 <= nearest {
+        Cause::Early
+    } else {
+        Cause::Erratic
     }
 }

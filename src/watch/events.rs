@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use super::facts::PollFacts;
 use super::settlement::{FeedIncidents, preview};
 use super::{
-    Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualAccuracy, UsualErrors, Version,
+    AccuracySlump, Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualAccuracy, UsualErrors,
+    Version,
 };
 use crate::measure::RouteTally;
 use crate::measure::accuracy::Measured;
@@ -166,6 +167,7 @@ pub struct SavedState {
     pub suspicions: Suspicions,
     pub count: Count,
     pub accuracy: UsualAccuracy,
+    pub accuracy_slump: Option<AccuracySlump>,
     /// The fingerprint of its latest bytes.
     pub content: Option<Lasting<u64>>,
     /// Oldest first.

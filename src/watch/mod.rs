@@ -20,13 +20,14 @@ mod schedule_feed;
 mod schedules;
 mod settlement;
 mod suspicion;
+mod usual_accuracy;
 mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use baseline::{Baseline, RouteBaseline};
-pub use collapse::UsualAccuracy;
+pub use collapse::AccuracySlump;
 pub use count::{Count, Spell, Streak};
 pub use events::{Download, Effect, Event, Evidence, Judged, Polled, RouteService, SavedState};
 pub use hosts::{HostHealth, Hosts, Network, Symptom};
@@ -35,6 +36,7 @@ use realtime_feed::FeedWatch;
 use schedule_feed::ScheduleWatch;
 use settlement::FeedIncidents;
 pub use suspicion::{DarkRoute, Slump, Suspicions};
+pub use usual_accuracy::UsualAccuracy;
 pub use versions::Version;
 
 use crate::model::{Agency, Ending, FeedIndex, FeedKind, Incident, Time};

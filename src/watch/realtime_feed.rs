@@ -74,6 +74,7 @@ impl FeedWatch {
         self.baseline = saved.baseline;
         self.errors = saved.errors;
         self.accuracy.usual = saved.accuracy;
+        self.accuracy.slump = saved.accuracy_slump;
         self.suspicions = saved.suspicions;
         self.incidents.count = saved.count;
         self.content = saved.content.map(|fingerprint| Content { fingerprint, has_changed: false });
@@ -84,6 +85,7 @@ impl FeedWatch {
             baseline: self.baseline.clone(),
             errors: self.errors.clone(),
             accuracy: self.accuracy.usual.clone(),
+            accuracy_slump: self.accuracy.slump,
             suspicions: self.suspicions.clone(),
             count: self.incidents.count.clone(),
             content: self.content.map(|content| content.fingerprint),

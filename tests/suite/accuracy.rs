@@ -1,7 +1,6 @@
-//! The accuracy of whole fleets: the figures, ghost runs, and the `inaccurate` incident.
+//! The accuracy of whole fleets: the figures, and ghost runs.
 
 use feedwatch::demo::chance;
-use feedwatch::render::{Renderer, Templates};
 
 use crate::support::*;
 
@@ -10,7 +9,7 @@ pub fn lifelike() -> City {
 }
 
 /// Moves each trip's predicted times by what `by` gives for it.
-fn shifted(mut snapshot: FeedMessage, by: impl Fn(&TripUpdate) -> i64) -> FeedMessage {
+pub fn shifted(mut snapshot: FeedMessage, by: impl Fn(&TripUpdate) -> i64) -> FeedMessage {
     for update in snapshot.entity.iter_mut().filter_map(|entity| entity.trip_update.as_mut()) {
         let shift = by(update);
         for stop in &mut update.stop_time_update {
@@ -22,18 +21,15 @@ fn shifted(mut snapshot: FeedMessage, by: impl Fn(&TripUpdate) -> i64) -> FeedMe
     snapshot
 }
 
-fn timetable_only(snapshot: FeedMessage) -> FeedMessage {
+pub fn timetable_only(snapshot: FeedMessage) -> FeedMessage {
     shifted(snapshot, |update| {
         -i64::from(update.stop_time_update[0].arrival.as_ref().unwrap().delay.unwrap())
     })
 }
 
-/// From `since`, every vehicle moves at a fraction of its speed. The feed carries each delay on, unless `is_blind`.
-fn in_snow(city: &City, kind: FeedKind, since: i64, now: Time, is_blind: bool) -> FeedMessage {
-    let their_time = since + (now.unix() - since) * 2 / 5;
+/// The city as it was at `their_time`, published as if that were now.
+pub fn behind(city: &City, kind: FeedKind, their_time: i64, now: Time) -> FeedMessage {
     let mut snapshot = city.snapshot(kind, Time::from_unix(their_time));
-    snapshot =
-        if is_blind { timetable_only(snapshot) } else { shifted(snapshot, |_| now.unix() - their_time) };
     let stamp = Some(now.unix().unsigned_abs());
     snapshot.header.as_mut().unwrap().timestamp = stamp;
     for entity in &mut snapshot.entity {
@@ -43,16 +39,9 @@ fn in_snow(city: &City, kind: FeedKind, since: i64, now: Time, is_blind: bool) -
     snapshot
 }
 
-fn tracked_for_an_hour() -> Rig {
+pub fn tracked_for_an_hour() -> Rig {
     let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));
     rig.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
-    rig
-}
-
-/// After a good hour, the predictions are out by so many seconds for most of another.
-pub fn turning_out_by(seconds: i64) -> Rig {
-    let (city, mut rig) = (lifelike(), tracked_for_an_hour());
-    rig.run_both(55 * MINUTE, MINUTE, |kind, now| shifted(city.snapshot(kind, now), |_| seconds));
     rig
 }
 
@@ -103,20 +92,27 @@ fn polls_that_come_more_often_weigh_no_more() {
     assert!((predictions(15) / predictions(60) - 1.0).abs() < 0.08);
 }
 
-/// The ghosts of two hours in which `hides` keeps vehicles out of the positions. Each run is predicted from before its start.
+/// The ghosts of two hours in which `hides` keeps vehicles out of the positions.
 fn ghosts(hides: impl Fn(&TripDescriptor, i64) -> bool) -> (Vec<String>, i64) {
+    ghosts_with_positions(|city, now| {
+        let mut entities = city.snapshot(VehiclePositions, now).entity;
+        entities.retain(|it| !hides(it.vehicle.as_ref().unwrap().trip.as_ref().unwrap(), now.unix()));
+        entities
+    })
+}
+
+/// Each run is predicted from before its start.
+fn ghosts_with_positions(positions: impl Fn(&City, Time) -> Vec<FeedEntity>) -> (Vec<String>, i64) {
     let (city, mut rig) = (day_city(3), Rig::city(&day_city(3), NOW));
     rig.run_both(2 * HOUR, MINUTE, |kind, now| {
         let mut snapshot = city.snapshot(kind, now);
-        let coming = city.snapshot(kind, now + Duration::from_mins(7)).entity;
-        let new: Vec<_> = coming
-            .into_iter()
-            .filter(|it| kind == TripUpdates && snapshot.entity.iter().all(|own| own.id != it.id))
-            .collect();
-        snapshot.entity.extend(new);
-        snapshot
-            .entity
-            .retain(|it| it.vehicle.as_ref().is_none_or(|it| !hides(it.trip.as_ref().unwrap(), now.unix())));
+        if kind == VehiclePositions {
+            snapshot.entity = positions(&city, now);
+        } else {
+            let mut coming = city.snapshot(kind, now + Duration::from_mins(7)).entity;
+            coming.retain(|it| snapshot.entity.iter().all(|own| own.id != it.id));
+            snapshot.entity.extend(coming);
+        }
         snapshot
     });
     let ghosts = rig.accuracy().ghost_runs.unwrap();
@@ -134,69 +130,16 @@ fn a_run_with_no_vehicle_is_a_ghost_unless_its_route_is_untracked_or_all_positio
 }
 
 #[test]
-fn a_collapse_is_reported_within_the_hour_with_its_cause_and_closes_when_it_is_over() {
-    for (seconds, cause) in [(150, Cause::Late), (-360, Cause::Early)] {
-        let mut rig = turning_out_by(seconds);
-        let [incident] = rig.incidents().try_into().unwrap();
-        assert_eq!((incident.finding.rule.as_str(), incident.finding.cause), ("inaccurate", Some(cause)));
-        assert_eq!(rig.reports("agency").len(), 1);
-        assert!((0..=15 * MINUTE).contains(&(incident.began().unix() - NOW - HOUR)));
-        rig.restart(rig.config);
-        let city = lifelike();
-        rig.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
-        assert_eq!(rig.incidents().iter().map(|it| it.ending()).collect::<Vec<_>>(), [Some(Ending::Fixed)]);
-    }
-}
-
-#[test]
-fn times_that_are_thrown_about_are_erratic() {
-    let (city, mut rig) = (lifelike(), tracked_for_an_hour());
-    let throw = |update: &TripUpdate| {
-        (chance((&update.trip.as_ref().unwrap().trip_id, update.timestamp)) * 1200.0) as i64 - 600
+fn polls_on_the_minute_and_between_count_alike() {
+    let score_with_bad_polls_at = |second| {
+        let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));
+        rig.run_both(30 * MINUTE, 30, |kind, now| {
+            shifted(city.snapshot(kind, now), |_| if now.unix() % 60 == second { 600 } else { 0 })
+        });
+        rig.accuracy().score.unwrap()
     };
-    rig.run_both(55 * MINUTE, MINUTE, |kind, now| shifted(city.snapshot(kind, now), throw));
-    assert_eq!(rig.incidents().iter().map(|it| it.finding.cause).collect::<Vec<_>>(), [Some(Cause::Erratic)]);
-}
-
-#[test]
-fn a_feed_that_was_always_poor_a_short_lapse_and_snow_open_nothing() {
-    let city = lifelike();
-    let inaccurate = |rig: &Rig| {
-        rig.incidents().iter().filter(|it| it.faults.iter().any(|rule| rule.as_str() == "inaccurate")).count()
-    };
-    let mut poor = Rig::city(&city, NOW);
-    poor.run_both(3 * HOUR, MINUTE, |kind, now| shifted(city.snapshot(kind, now), |_| 150));
-    let mut lapse = tracked_for_an_hour();
-    lapse.run_both(15 * MINUTE, MINUTE, |kind, now| shifted(city.snapshot(kind, now), |_| 300));
-    lapse.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
-    assert_eq!((poor.incidents().len(), lapse.incidents().len()), (0, 0));
-
-    let mut snow = tracked_for_an_hour();
-    snow.run_both(70 * MINUTE, MINUTE, |kind, now| in_snow(&city, kind, NOW + HOUR, now, false));
-    let mut blind = Rig::city(&city, NOW);
-    blind.run_both(HOUR, MINUTE, |kind, now| timetable_only(city.snapshot(kind, now)));
-    blind.run_both(70 * MINUTE, MINUTE, |kind, now| in_snow(&city, kind, NOW + HOUR, now, true));
-    assert_eq!((inaccurate(&snow), inaccurate(&blind)), (0, 0));
-    assert!(snow.accuracy().hours.last().unwrap().score < Some(0.5), "the snow did spoil the predictions");
-}
-
-#[test]
-fn the_report_gives_predictions_that_a_data_manager_can_follow() {
-    let rig = turning_out_by(180);
-    let mut ledger = feedwatch::notify::Ledger::default();
-    ledger.incidents.extend(rig.incidents().into_iter().map(|it| (it.id.clone(), it)));
-    for language in ["en", "fr"] {
-        let config = rig::config(&format!("{}    language: {language}", rig::FEEDS));
-        let report = feedwatch::notify::plan(config, &ledger, Time::from_unix(rig.now)).reports.remove(0);
-        let mail =
-            Renderer { config, templates: &Templates::load(None).unwrap() }.report(&report).unwrap().outgoing;
-        if let Ok(folder) = std::env::var("FEEDWATCH_KEEP_HTML") {
-            std::fs::write(format!("{folder}/inaccurate-{language}.html"), &mail.html).unwrap();
-        }
-        insta::assert_snapshot!(
-            format!("inaccurate_{language}"),
-            format!("{}\n\n{}", mail.subject, mail.text)
-        );
+    for score in [0, 30].map(score_with_bad_polls_at) {
+        assert!((0.25..0.65).contains(&score), "{score}");
     }
 }
 

@@ -11,6 +11,7 @@ mod bounds;
 mod browser;
 mod chaos;
 mod check;
+mod collapse;
 mod configuration;
 mod corpus;
 mod dashboard;

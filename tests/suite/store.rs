@@ -294,7 +294,7 @@ async fn long_evidence_comes_back_whole_in_small_pieces(desk: Desk) {
 }
 
 async fn accuracy_adds_up_in_the_store_as_it_does_in_memory(desk: Desk) {
-    let mut rig = crate::accuracy::turning_out_by(150);
+    let mut rig = crate::collapse::turning_out_by(150);
     let report = rig.accuracy();
     let config = desk.setup.config.clone();
     desk.write(async |tx| {

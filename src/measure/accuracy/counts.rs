@@ -51,6 +51,10 @@ impl Comparison {
     }
 }
 
+fn share_of_enough(accurate: i64, predictions: i64) -> Option<f64> {
+    if predictions >= FEWEST_PREDICTIONS { share(accurate, predictions) } else { None }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct HorizonCounts {
     pub predictions: i64,
@@ -64,6 +68,10 @@ pub struct HorizonCounts {
 }
 
 impl HorizonCounts {
+    pub fn accurate_share(&self) -> Option<f64> {
+        share_of_enough(self.accurate, self.predictions)
+    }
+
     pub fn bias(&self) -> Option<f64> {
         (self.predictions >= FEWEST_PREDICTIONS).then(|| self.error_sum as f64 / self.predictions as f64)
     }
@@ -132,19 +140,23 @@ impl Counts {
         self.horizons.iter().map(|it| it.predictions).sum()
     }
 
-    fn mean_of(&self, runs: i64, of: impl Fn(&HorizonCounts) -> (i64, i64)) -> Option<f64> {
-        let share_of =
-            |(accurate, all): (i64, i64)| if all >= FEWEST_PREDICTIONS { share(accurate, all) } else { None };
-        let sum: Option<f64> = self.horizons.iter().map(of).map(share_of).sum();
+    /// Over all horizons.
+    pub fn bias(&self) -> Option<f64> {
+        let error_sum = self.horizons.iter().map(|it| it.error_sum).sum();
+        HorizonCounts { predictions: self.predictions(), error_sum, ..HorizonCounts::default() }.bias()
+    }
+
+    fn mean_of(&self, runs: i64, of: impl Fn(&HorizonCounts) -> Option<f64>) -> Option<f64> {
+        let sum: Option<f64> = self.horizons.iter().map(of).sum();
         (runs >= FEWEST_RUNS).then_some(sum? / HORIZONS.len() as f64)
     }
 
     pub fn score(&self) -> Option<f64> {
-        self.mean_of(self.runs, |it| (it.accurate, it.predictions))
+        self.mean_of(self.runs, HorizonCounts::accurate_share)
     }
 
     pub fn self_score(&self) -> Option<f64> {
-        self.mean_of(self.self_runs, |it| (it.self_accurate, it.self_predictions))
+        self.mean_of(self.self_runs, |it| share_of_enough(it.self_accurate, it.self_predictions))
     }
 
     pub fn unobserved_share(&self) -> Option<f64> {

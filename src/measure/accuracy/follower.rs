@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use super::counts::{Comparison, Counts, LocalHour, Measured};
 use super::ghosts::{Ghosts, WholeRun};
 use super::progress::LONGEST_GAP;
-use super::recent::{SLOT_SECONDS, Slot};
+use super::recent::{Balance, SLOT_SECONDS, Slot, TimedArrival};
 use super::run::{Course, FollowedRun};
 use super::sample::{self, Paths, Stage};
 use super::vehicle::Sighting;
@@ -218,13 +218,19 @@ impl Follower {
         let is_timetabled = matches!(run.course, Course::Timetabled { .. });
         let scheduled = if is_timetabled { mention.run() } else { None };
         let trip = scheduled.map(|scheduled| Trip::of(mention, scheduled, &|_| false));
-        let (mut counts, mut balance) = (Counts::default(), 0);
+        let mut counts = Counts::default();
         for &(stop, actual) in arrivals {
             let trip = trip.as_ref().filter(|trip| trip.timetable.is_some_and(|it| stop < it.calls.len()));
-            let due = trip.and_then(|trip| trip.due(stop, true));
+            let due_at = |stop| trip?.due(stop, true);
+            let due = due_at(stop);
+            if let Some(due) = due {
+                let previous = run
+                    .arrival_before(stop)
+                    .and_then(|(stop, actual)| Some(TimedArrival { actual, due: due_at(stop)? }));
+                slot.running.note(TimedArrival { actual, due }, previous);
+            }
             for comparison in run.comparisons(stop, actual) {
                 let Some(is_accurate) = counts.add_arrival(comparison) else { continue };
-                balance += if is_accurate { 1 } else { -1 };
                 let call = trip.is_some().then_some(stop);
                 slot.note(comparison, is_accurate, due, || {
                     describe(comparison, run, mention, call, around.secrets)
@@ -233,7 +239,7 @@ impl Follower {
         }
         if counts.predictions() > 0 {
             slot.counts += counts;
-            *slot.runs.entry(key).or_default() += balance;
+            *slot.runs.entry(key).or_default() += Balance::of(&counts);
             run.count_once(&mut counts);
             let route = Arc::clone(&run.route);
             self.count(now, &route, counts, around.zone);

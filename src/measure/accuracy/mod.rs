@@ -15,5 +15,5 @@ mod vehicle;
 
 pub use counts::{Counts, FEWEST_RUNS, HORIZONS, HorizonCounts, LocalHour, Measured};
 pub use follower::{Follower, Surroundings};
-pub use recent::{SLOT_SECONDS, Slot};
+pub use recent::{Balance, Running, SLOT_SECONDS, Slot};
 pub use report::{AccuracyReport, Sums};

@@ -225,6 +225,11 @@ impl FollowedRun {
         self.forecasts.push_back(Forecast { at, first_stop, offsets: offsets.into() });
     }
 
+    /// The last stop before this one that it was seen to reach, and when.
+    pub fn arrival_before(&self, stop: usize) -> Option<(usize, i64)> {
+        (0..stop).rev().find_map(|earlier| Some((earlier, unix(self.stops[earlier].arrival)?)))
+    }
+
     /// Every prediction of an arrival that has just become known.
     pub fn comparisons(&self, stop: usize, actual: i64) -> impl Iterator<Item = Comparison> {
         let is_scored = !self.is_contested && !self.stops[stop].is_skipped;

@@ -50,11 +50,12 @@ pub static TIMETABLE_ONLY: Rule = Rule {
 pub static INACCURATE: Rule = Rule {
     name: "inaccurate",
     fault: "the predictions have stopped matching the arrivals",
-    about: "For half an hour, on at least five runs, the feed's accuracy is under half of what is usual for it. Arrivals \
-            are taken from the vehicle positions. The cause is `late` or `early` (the predicted times are), `whole-hours`, \
-            `timetable` or `erratic`. A feed that was always poor does not fail, nor does one that keeps tracking its \
-            vehicles through snow.",
-    fix: "Look at what changed in the system that makes the predictions, and at its clock and the vehicles'.",
+    about: "For half an hour, on at least five runs, the feed's accuracy is under half of what is usual for it; or its \
+            times are too late, and in the last three minutes it is under a third. Arrivals are taken from the vehicle \
+            positions. The cause is `late` or `early` (the predicted times are), `whole-hours`, `timetable` or `erratic`. \
+            A feed that was always poor does not fail, nor does one whose vehicles are running unusually, as in snow.",
+    fix: "Look at what changed in the system that makes the predictions, at its clock and the vehicles', and at \
+          whether each position bears the time at which it was taken.",
     rests_on_schedule: Dependence::Wholly,
     needs_history: true,
     follows: &[&OUT_BY_HOURS, &TIMETABLE_ONLY],
@@ -72,7 +73,7 @@ fn about_collapse(collapsed: &Collapsed) -> Finding {
     let Collapsed { collapse, cause, wrong_runs, runs } = collapsed;
     let (score, usual) = (percent(collapse.score), percent(collapse.usual_score));
     let message = format!(
-        "accuracy has fallen to {score} from the usual {usual} ({cause}); {wrong_runs} of {runs} runs are mostly wrong"
+        "accuracy has fallen to {score} from the usual {usual} ({cause}); {wrong_runs} of {runs} runs are affected"
     );
     let example = |it: &WrongPrediction| {
         format!(

@@ -66,8 +66,12 @@ stored!(#[derive(Default)] UsualAccuracy for watch::UsualAccuracy {
     on_timetable: f64,
     slots: f64,
     most_runs: usize,
-    slump: Option<(Time, bool)>,
+    driven: f64,
+    timetabled: f64,
+    lateness: f64,
+    recent_lateness: f64,
 });
+stored!(AccuracySlump for watch::AccuracySlump { since: Time, is_confirmed: bool });
 stored!(State for watch::SavedState {
     baseline: Baseline,
     errors: UsualErrors,
@@ -75,6 +79,7 @@ stored!(State for watch::SavedState {
     count: Count,
     #[serde(default)]
     accuracy: UsualAccuracy,
+    accuracy_slump: Option<AccuracySlump>,
     content: Option<Content>,
     versions: Vec<Version>,
 });

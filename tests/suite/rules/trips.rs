@@ -3,7 +3,7 @@
 use Relationship::*;
 
 use super::*;
-use crate::accuracy::turning_out_by;
+use crate::collapse::turning_out_by;
 
 fn repeating(entity: FeedEntity) -> Rig {
     one_in(&Gtfs::town().with_frequencies(), entity)
