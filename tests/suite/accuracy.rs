@@ -39,6 +39,19 @@ pub fn behind(city: &City, kind: FeedKind, their_time: i64, now: Time) -> FeedMe
     snapshot
 }
 
+/// The positions name their route, and no trip.
+fn without_trip(mut entity: FeedEntity) -> FeedEntity {
+    for trip in entity.vehicle.iter_mut().filter_map(|it| it.trip.as_mut()) {
+        *trip = TripDescriptor { route_id: trip.route_id.take(), ..Default::default() };
+    }
+    entity
+}
+
+fn without_vehicle(mut entity: FeedEntity) -> FeedEntity {
+    entity.vehicle.iter_mut().for_each(|it| it.vehicle = None);
+    entity
+}
+
 pub fn tracked_for_an_hour() -> Rig {
     let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));
     rig.run_both(HOUR, MINUTE, |kind, now| city.snapshot(kind, now));
@@ -127,6 +140,26 @@ fn a_run_with_no_vehicle_is_a_ghost_unless_its_route_is_untracked_or_all_positio
     assert_eq!(ghosts(|_, _| false), (Vec::new(), of));
     assert_eq!(ghosts(|trip, _| trip.route_id == text("C2")).0, [""; 0]);
     assert_eq!(ghosts(|_, now| (NOW + 20 * MINUTE..NOW + 100 * MINUTE).contains(&now)).0, [""; 0]);
+}
+
+#[test]
+fn a_bus_that_names_no_trip_or_sets_out_after_its_predicted_end_is_no_ghost() {
+    let is_odd = |it: &FeedEntity| chance(&it.vehicle.as_ref().unwrap().trip.as_ref().unwrap().trip_id) < 0.2;
+    let unnamed = ghosts_with_positions(|city, now| {
+        let entities = city.snapshot(VehiclePositions, now).entity.into_iter();
+        entities.map(|it| if is_odd(&it) { without_trip(it) } else { it }).map(without_vehicle).collect()
+    });
+    assert_eq!(unnamed.0, [""; 0]);
+
+    let late_by = |seconds: i64| {
+        ghosts_with_positions(|city, now| {
+            let on_time = city.snapshot(VehiclePositions, now).entity.into_iter().filter(|it| !is_odd(it));
+            let late =
+                behind(city, VehiclePositions, now.unix() - seconds, now).entity.into_iter().filter(is_odd);
+            on_time.chain(late).map(without_vehicle).collect()
+        })
+    };
+    assert!(late_by(80 * MINUTE).0.len() < late_by(3 * HOUR).0.len());
 }
 
 #[test]

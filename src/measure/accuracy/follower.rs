@@ -92,7 +92,10 @@ impl Follower {
         if now <= self.predictions_heard_at {
             return;
         }
-        self.predictions_heard_at = now;
+        // After a day's outage, today's runs must not be taken for those that were left behind.
+        if now - std::mem::replace(&mut self.predictions_heard_at, now) > OVER_AFTER {
+            self.settle(now, false, around);
+        }
         let updates =
             observation.mentions.iter().filter(|it| it.update.is_some() && !sample::is_another_day(it, now));
         let updates: Vec<_> =
@@ -178,6 +181,7 @@ impl Follower {
             self.has_seen_one_in_transit || positions().any(|(_, it)| it.current_status != Some(STOPPED_AT));
         for (mention, position) in positions() {
             let Some(key) = sample::run_key(mention) else { continue };
+            self.ghosts.note_latecomer(key);
             let Some(Followed { run, .. }) = self.runs.get_mut(&key) else { continue };
             let time = posix_stamp(position.timestamp).or(observation.header_time).unwrap_or(now);
             self.ghosts.note_vehicle(&run.route, now);
@@ -259,20 +263,21 @@ impl Follower {
             return;
         }
         under_way.retain(|run| run.vehicle.seen_at.is_none());
-        let mut about = HashSet::default();
-        if under_way.iter().any(|run| run.named_vehicle.is_some()) {
-            about.extend(
-                observation
-                    .mentions
-                    .iter()
-                    .filter(|it| it.position.is_some())
-                    .filter_map(Mention::vehicle_id)
-                    .map(fingerprint),
-            );
+        if under_way.is_empty() {
+            return;
         }
+        let positions = || observation.mentions.iter().filter(|it| it.position.is_some());
+        let vehicles: HashSet<_> = positions().filter_map(Mention::vehicle_id).map(fingerprint).collect();
+        let routes_with_strays: HashSet<_> = positions()
+            .filter(|it| sample::trip_id(it).is_none())
+            .filter_map(|it| filled(&it.descriptor.route_id))
+            .collect();
         for run in under_way {
-            run.vehicle.missing_for += lasted;
-            run.vehicle.is_elsewhere |= run.named_vehicle.is_some_and(|id| about.contains(&id));
+            // A vehicle on its route that names no known trip may well be its own.
+            if !routes_with_strays.contains(run.route.as_bytes()) {
+                run.vehicle.missing_for += lasted;
+            }
+            run.vehicle.is_elsewhere |= run.named_vehicle.is_some_and(|id| vehicles.contains(&id));
         }
     }
 
@@ -294,8 +299,8 @@ impl Follower {
         }
         let over = self.runs.extract_if(|_, followed| is_over(&followed.run));
         let mut whole: Vec<_> =
-            over.filter_map(|(_, it)| self.ghosts.end(it.run, around.spacing(), now)).collect();
-        whole.append(&mut self.ghosts.take_confirmed(now));
+            over.filter_map(|(key, it)| self.ghosts.end(key, it.run, around.spacing(), now)).collect();
+        whole.append(&mut self.ghosts.take_settled(now, is_the_end));
         whole.sort_by(|a, b| (a.ended_at, &a.ghost).cmp(&(b.ended_at, &b.ghost)));
         for WholeRun { ended_at, route, ghost } in whole {
             let counts = Counts { whole_runs: 1, ghosts: ghost.is_some().into(), ..Counts::default() };
