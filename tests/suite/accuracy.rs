@@ -96,6 +96,17 @@ fn without_positions_or_on_a_few_runs_there_is_no_score_and_the_reason_is_given(
 }
 
 #[test]
+fn a_large_feed_that_lists_runs_only_once_they_have_started_is_sampled_throughout() {
+    let city = City { routes: 150, stops_per_route: 20, ..lifelike() };
+    let started = city.snapshot(TripUpdates, Time::from_unix(NOW)).entity.len();
+    let mut rig = Rig::city(&city, NOW);
+    rig.run_both(50 * MINUTE, 2 * MINUTE, |kind, now| city.snapshot(kind, now));
+    // Each run lasts under 25 minutes, so there have been three sets of them.
+    let runs = rig.accuracy().runs;
+    assert!(started > 700 && (1200..1650).contains(&runs), "{runs} runs, with {started} at once");
+}
+
+#[test]
 fn polls_that_come_more_often_weigh_no_more() {
     let predictions = |every| {
         let (city, mut rig) = (lifelike(), Rig::city(&lifelike(), NOW));

@@ -101,24 +101,23 @@ impl Follower {
         let updates: Vec<_> =
             updates.filter_map(|it| Some((it, sample::run_key(it)?, sample::stage(it, now)))).collect();
         let under_way = updates.iter().filter(|(.., stage)| *stage == Some(Stage::UnderWay)).count();
-        let (share, is_first_poll) = (MOST_UNDER_WAY as f64 / under_way.max(1) as f64, self.runs.is_empty());
+        let share = MOST_UNDER_WAY as f64 / under_way.max(1) as f64;
         let mut scratch = Vec::new();
         for (mention, key, stage) in updates {
             if mention.relationship.is_cancelled() {
                 self.runs.remove(&key);
                 continue;
             }
-            // A sample is of whole runs, so none joins it on the way, unless it has no timetable to show that.
-            let may_join = match stage {
-                Some(Stage::UnderWay) => share >= 1.0 || is_first_poll || mention.run().is_none(),
-                stage => stage.is_some(),
-            };
             let is_taken = match self.runs.get(&key) {
                 Some(followed) => {
                     let heard_at = followed.run.forecast_at;
                     heard_at == now || sample::is_due(key, heard_at, now, around.spacing())
                 }
-                None => may_join && self.runs.len() < MOST_FOLLOWED && sample::is_drawn(key, share, now),
+                None => {
+                    stage.is_some()
+                        && self.runs.len() < MOST_FOLLOWED
+                        && sample::is_drawn(mention, key, share)
+                }
             };
             if is_taken && !around.is_stale(mention, now) {
                 self.hear(mention, key, now, around, &mut scratch);

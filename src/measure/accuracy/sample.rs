@@ -69,9 +69,9 @@ pub(super) fn stage(mention: &Mention, now: i64) -> Option<Stage> {
     }
 }
 
-/// Whether a run falls in a sample of `share` of them. Each day draws afresh.
-pub(super) fn is_drawn(key: u64, share: f64, now: i64) -> bool {
-    (fingerprint((key, now / 86_400)) as f64) <= share * u64::MAX as f64
+/// Whether a run falls in a sample of `share` of them. Each service date draws afresh.
+pub(super) fn is_drawn(mention: &Mention, key: u64, share: f64) -> bool {
+    (fingerprint((key, mention.run().map(|run| run.key.date))) as f64) <= share * u64::MAX as f64
 }
 
 /// A run's predictions are taken once in each `spacing`, so that escalated polls weigh no more. Each run has its own
