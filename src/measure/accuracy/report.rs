@@ -75,6 +75,9 @@ impl BucketReport {
     /// When vehicles came on average, against their predicted times.
     pub fn vehicles_came(&self) -> String {
         let bias = self.bias_seconds.unwrap_or(0.0);
+        if bias == 0.0 {
+            return "as predicted".to_owned();
+        }
         format!("{} s {}", bias.abs(), if bias > 0.0 { "sooner" } else { "later" })
     }
 }
