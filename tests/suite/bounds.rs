@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::time::SystemTime;
 
 use crate::support::*;
 
@@ -133,7 +132,7 @@ fn old_mail_files_and_recordings_are_deleted_only_when_retention_says_so() {
         for name in names {
             let file =
                 std::fs::File::options().append(true).open(stage.scratch.write(name, "").path(name)).unwrap();
-            file.set_modified(SystemTime::now() - Duration::from_hours(10 * 24)).unwrap();
+            file.set_modified((Time::now() - Duration::from_hours(10 * 24)).into()).unwrap();
         }
         let mut command = stage.scratch.command(env!("CARGO_BIN_EXE_feedwatch"));
         let _robot = Robot::start_with(&stage.scratch, command.args(["run", "--record", "archive"]));
