@@ -40,6 +40,7 @@ fn main() -> Result<()> {
         ["child:measure", program, arguments @ ..] => measure::as_child(program, arguments),
         ["child:gtfs-structures", zip] => Ok(gtfs_structures::Gtfs::from_path(zip).map(std::mem::forget)?),
         ["child:inflate", zip] => cold::inflate(zip),
+        ["child:follow", is_on] => accuracy::as_child(is_on.parse()?),
         ["child:serve", count, departures, latency] => {
             agencies::as_child(count.parse()?, departures.parse()?, latency.parse()?)
         }
