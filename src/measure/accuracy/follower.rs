@@ -24,7 +24,9 @@ use crate::resolve::{Mention, Observation};
 /// Beyond so many under way, a sample is followed. With those about to start or just ended, there are more.
 const MOST_UNDER_WAY: usize = 500;
 const MOST_FOLLOWED: usize = 1500;
-const SHORTEST_SPACING: i64 = 30;
+/// A run's predictions change little from one minute to the next, so taking them more often would only cost more.
+const SHORTEST_SPACING: i64 = 60;
+const SHORTEST_SPACING_IN_A_SAMPLE: i64 = 120;
 /// A run with no coming prediction and no new arrival for this long is over.
 const OVER_AFTER: i64 = 20 * 60;
 
@@ -44,6 +46,8 @@ pub struct Follower {
     paths: Paths,
     ghosts: Ghosts,
     predictions_heard_at: i64,
+    /// It has had too many runs to follow them all. That stays, so that each hour of the day weighs alike.
+    is_large: bool,
     has_seen_one_in_transit: bool,
     positions_seen_at: i64,
     latest_hour: Option<LocalHour>,
@@ -59,10 +63,6 @@ struct Followed {
 }
 
 impl Surroundings<'_> {
-    fn spacing(&self) -> i64 {
-        self.interval.as_secs().cast_signed().max(SHORTEST_SPACING)
-    }
-
     fn is_stale(&self, mention: &Mention, now: i64) -> bool {
         posix_stamp(mention.timestamp())
             .is_some_and(|time| now - time > self.stale_after.as_secs().cast_signed())
@@ -73,6 +73,12 @@ impl Follower {
     /// After a jump of the clock.
     pub fn forget(&mut self) {
         *self = Self { measured: std::mem::take(&mut self.measured), ..Self::default() };
+    }
+
+    /// The time between the forecasts that are taken of one run.
+    fn spacing(&self, around: &Surroundings) -> i64 {
+        let shortest = if self.is_large { SHORTEST_SPACING_IN_A_SAMPLE } else { SHORTEST_SPACING };
+        around.interval.as_secs().cast_signed().max(shortest)
     }
 
     fn count(&mut self, time: i64, route: &Arc<str>, counts: Counts, zone: &TimeZone) {
@@ -102,7 +108,8 @@ impl Follower {
             updates.filter_map(|it| Some((it, sample::run_key(it)?, sample::stage(it, now)))).collect();
         let under_way = updates.iter().filter(|(.., stage)| *stage == Some(Stage::UnderWay)).count();
         let share = MOST_UNDER_WAY as f64 / under_way.max(1) as f64;
-        let mut scratch = Vec::new();
+        self.is_large |= share < 1.0;
+        let (spacing, mut scratch) = (self.spacing(around), Vec::new());
         for (mention, key, stage) in updates {
             if mention.relationship.is_cancelled() {
                 self.runs.remove(&key);
@@ -111,7 +118,7 @@ impl Follower {
             let is_taken = match self.runs.get(&key) {
                 Some(followed) => {
                     let heard_at = followed.run.forecast_at;
-                    heard_at == now || sample::is_due(key, heard_at, now, around.spacing())
+                    heard_at == now || sample::is_due(key, heard_at, now, spacing)
                 }
                 None => {
                     stage.is_some()
@@ -296,9 +303,10 @@ impl Follower {
         for (at, route, counts) in settled {
             self.count(at, &route, counts, around.zone);
         }
+        let spacing = self.spacing(around);
         let over = self.runs.extract_if(|_, followed| is_over(&followed.run));
         let mut whole: Vec<_> =
-            over.filter_map(|(key, it)| self.ghosts.end(key, it.run, around.spacing(), now)).collect();
+            over.filter_map(|(key, it)| self.ghosts.end(key, it.run, spacing, now)).collect();
         whole.append(&mut self.ghosts.take_settled(now, is_the_end));
         whole.sort_by(|a, b| (a.ended_at, &a.ghost).cmp(&(b.ended_at, &b.ghost)));
         for WholeRun { ended_at, route, ghost } in whole {

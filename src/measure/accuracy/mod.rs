@@ -12,6 +12,7 @@ mod report;
 mod run;
 mod sample;
 mod vehicle;
+mod waiting;
 
 pub use counts::{Counts, FEWEST_RUNS, HORIZONS, HorizonCounts, LocalHour, Measured};
 pub use follower::{Follower, Surroundings};

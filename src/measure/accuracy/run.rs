@@ -1,6 +1,5 @@
 //! One followed run: what the feed has lately said of its stops, and when its vehicle reached them.
 
-use std::collections::VecDeque;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -8,6 +7,7 @@ use super::counts::{Comparison, Counts, FURTHEST};
 use super::forecast::{self, Said};
 use super::path::Path;
 use super::vehicle::Vehicle;
+use super::waiting::Waiting;
 use crate::measure::predictions::Trip;
 use crate::model::fingerprint;
 use crate::realtime::wire::{Text, filled};
@@ -18,7 +18,6 @@ const LOOK_AHEAD: i64 = 25 * 60;
 /// An arrival may be known only some fixes later.
 const KEPT_FOR: i64 = FURTHEST + 4 * 60;
 const MOST_STOPS: usize = 500;
-const NO_PREDICTION: i16 = i16::MIN;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Stop {
@@ -67,36 +66,13 @@ impl Course {
     }
 }
 
-/// What one poll said.
-struct Forecast {
-    at: i64,
-    first_stop: usize,
-    /// Seconds after `at`, from that stop on.
-    offsets: Box<[i16]>,
-}
-
-impl Forecast {
-    fn predictions(&self) -> impl Iterator<Item = (usize, i64)> {
-        (self.first_stop..)
-            .zip(&self.offsets)
-            .filter(|(_, it)| **it != NO_PREDICTION)
-            .map(|(stop, it)| (stop, self.at + i64::from(*it)))
-    }
-
-    fn of(&self, stop: usize) -> Option<i64> {
-        let offset = *self.offsets.get(stop.checked_sub(self.first_stop)?)?;
-        (offset != NO_PREDICTION).then(|| self.at + i64::from(offset))
-    }
-}
-
 pub(super) struct FollowedRun {
     pub trip_id: Box<str>,
     pub route: Arc<str>,
     pub course: Course,
     pub stops: Vec<Stop>,
     pub vehicle: Vehicle,
-    /// Oldest first.
-    forecasts: VecDeque<Forecast>,
+    waiting: Waiting,
     /// The vehicle that the predictions name.
     pub named_vehicle: Option<u64>,
     pub active_at: i64,
@@ -131,7 +107,7 @@ impl FollowedRun {
             course,
             stops,
             vehicle: Vehicle::default(),
-            forecasts: VecDeque::new(),
+            waiting: Waiting::default(),
             named_vehicle: None,
             active_at: now,
             start: None,
@@ -211,18 +187,8 @@ impl FollowedRun {
         if last.1 >= now {
             self.active_at = now;
         }
-        self.keep(scratch, now);
-    }
-
-    fn keep(&mut self, predictions: &mut Vec<(usize, i64)>, at: i64) {
-        predictions.retain(|(stop, _)| !self.stops[*stop].is_first && self.stops[*stop].arrival.is_none());
-        let stops = || predictions.iter().map(|(stop, _)| *stop);
-        let Some((first_stop, last_stop)) = stops().min().zip(stops().max()) else { return };
-        let mut offsets = vec![NO_PREDICTION; last_stop - first_stop + 1];
-        for (stop, time) in predictions {
-            offsets[*stop - first_stop] = (*time - at).clamp((-i16::MAX).into(), i16::MAX.into()) as i16;
-        }
-        self.forecasts.push_back(Forecast { at, first_stop, offsets: offsets.into() });
+        scratch.retain(|(stop, _)| !self.stops[*stop].is_first && self.stops[*stop].arrival.is_none());
+        self.waiting.add(now, scratch);
     }
 
     /// The last stop before this one that it was seen to reach, and when.
@@ -233,8 +199,8 @@ impl FollowedRun {
     /// Every prediction of an arrival that has just become known.
     pub fn comparisons(&self, stop: usize, actual: i64) -> impl Iterator<Item = Comparison> {
         let is_scored = !self.is_contested && !self.stops[stop].is_skipped;
-        let forecasts = self.forecasts.iter().take_while(move |_| is_scored);
-        forecasts.filter_map(move |it| Some(Comparison { said_at: it.at, predicted: it.of(stop)?, actual }))
+        let predictions = self.waiting.of(stop).take_while(move |_| is_scored);
+        predictions.map(move |(said_at, predicted)| Comparison { said_at, predicted, actual })
     }
 
     /// So that each run is counted once.
@@ -247,23 +213,23 @@ impl FollowedRun {
     /// Lets go of the oldest forecast if its time is up, or if `is_over`. Gives when it was made, and what is only
     /// known by now: how it compares with the feed's last word, and which of its arrivals were never seen.
     pub fn settle_oldest(&mut self, now: i64, is_over: bool) -> Option<(i64, Counts)> {
-        let forecast = self.forecasts.pop_front_if(|oldest| is_over || now - oldest.at > KEPT_FOR)?;
+        let (said_at, predictions) =
+            self.waiting.take_before(if is_over { i64::MAX } else { now - KEPT_FOR })?;
         let mut counts = Counts::default();
-        for (position, predicted) in forecast.predictions() {
+        for (position, predicted) in predictions {
             let stop = &self.stops[position];
             let Some(last_word) = unix(stop.last_predicted).filter(|time| *time <= now && !stop.is_skipped)
             else {
                 continue;
             };
-            if let Some((place, is_accurate)) =
-                (Comparison { said_at: forecast.at, predicted, actual: last_word }).grade()
+            if let Some((place, is_accurate)) = (Comparison { said_at, predicted, actual: last_word }).grade()
             {
                 counts.horizons[place].self_predictions += 1;
                 counts.horizons[place].self_accurate += i64::from(is_accurate);
             }
             let is_still_to_come =
                 stop.arrival.is_none() && self.vehicle.is_on_its_way_to(&self.course, position, now);
-            if (0..FURTHEST).contains(&(predicted - forecast.at)) && !is_still_to_come {
+            if (0..FURTHEST).contains(&(predicted - said_at)) && !is_still_to_come {
                 counts.near += 1;
                 counts.unobserved += i64::from(stop.arrival.is_none() || self.is_contested);
             }
@@ -271,6 +237,6 @@ impl FollowedRun {
         if counts.near > 0 && !std::mem::replace(&mut self.has_been_compared, true) {
             counts.self_runs += 1;
         }
-        Some((forecast.at, counts))
+        Some((said_at, counts))
     }
 }
