@@ -12,7 +12,7 @@ use super::ghosts::{Ghosts, WholeRun};
 use super::progress::LONGEST_GAP;
 use super::recent::{Balance, SLOT_SECONDS, Slot, TimedArrival};
 use super::run::{Course, FollowedRun};
-use super::sample::{self, Paths, Stage};
+use super::sample::{self, Paths, Sample, Stage};
 use super::vehicle::Sighting;
 use crate::measure::predictions::Trip;
 use crate::model::text::lossy;
@@ -21,12 +21,8 @@ use crate::realtime::wire::filled;
 use crate::realtime::{STOPPED_AT, posix_stamp};
 use crate::resolve::{Mention, Observation};
 
-/// Beyond so many under way, a sample is followed. With those about to start or just ended, there are more.
-const MOST_UNDER_WAY: usize = 500;
+/// Those under way, about to start, and just ended.
 const MOST_FOLLOWED: usize = 1500;
-/// A run's predictions change little from one minute to the next, so taking them more often would only cost more.
-const SHORTEST_SPACING: i64 = 60;
-const SHORTEST_SPACING_IN_A_SAMPLE: i64 = 120;
 /// A run with no coming prediction and no new arrival for this long is over.
 const OVER_AFTER: i64 = 20 * 60;
 
@@ -46,8 +42,7 @@ pub struct Follower {
     paths: Paths,
     ghosts: Ghosts,
     predictions_heard_at: i64,
-    /// It has had too many runs to follow them all. That stays, so that each hour of the day weighs alike.
-    is_large: bool,
+    sample: Sample,
     has_seen_one_in_transit: bool,
     positions_seen_at: i64,
     latest_hour: Option<LocalHour>,
@@ -75,12 +70,6 @@ impl Follower {
         *self = Self { measured: std::mem::take(&mut self.measured), ..Self::default() };
     }
 
-    /// The time between the forecasts that are taken of one run.
-    fn spacing(&self, around: &Surroundings) -> i64 {
-        let shortest = if self.is_large { SHORTEST_SPACING_IN_A_SAMPLE } else { SHORTEST_SPACING };
-        around.interval.as_secs().cast_signed().max(shortest)
-    }
-
     fn count(&mut self, time: i64, route: &Arc<str>, counts: Counts, zone: &TimeZone) {
         let is_in = |hour: &LocalHour| (0..3600).contains(&(time - hour.start.unix()));
         let hour = self.latest_hour.filter(is_in).unwrap_or_else(|| {
@@ -106,10 +95,8 @@ impl Follower {
             observation.mentions.iter().filter(|it| it.update.is_some() && !sample::is_another_day(it, now));
         let updates: Vec<_> =
             updates.filter_map(|it| Some((it, sample::run_key(it)?, sample::stage(it, now)))).collect();
-        let under_way = updates.iter().filter(|(.., stage)| *stage == Some(Stage::UnderWay)).count();
-        let share = MOST_UNDER_WAY as f64 / under_way.max(1) as f64;
-        self.is_large |= share < 1.0;
-        let (spacing, mut scratch) = (self.spacing(around), Vec::new());
+        self.sample.note(updates.iter().filter(|(.., stage)| *stage == Some(Stage::UnderWay)).count());
+        let (spacing, mut scratch) = (self.sample.spacing(around.interval), Vec::new());
         for (mention, key, stage) in updates {
             if mention.relationship.is_cancelled() {
                 self.runs.remove(&key);
@@ -120,11 +107,7 @@ impl Follower {
                     let heard_at = followed.run.forecast_at;
                     heard_at == now || sample::is_due(key, heard_at, now, spacing)
                 }
-                None => {
-                    stage.is_some()
-                        && self.runs.len() < MOST_FOLLOWED
-                        && sample::is_drawn(mention, key, share)
-                }
+                None => stage.is_some() && self.runs.len() < MOST_FOLLOWED && self.sample.draws(mention, key),
             };
             if is_taken && !around.is_stale(mention, now) {
                 self.hear(mention, key, now, around, &mut scratch);
@@ -190,7 +173,9 @@ impl Follower {
             self.ghosts.note_latecomer(key);
             let Some(Followed { run, .. }) = self.runs.get_mut(&key) else { continue };
             let time = posix_stamp(position.timestamp).or(observation.header_time).unwrap_or(now);
-            self.ghosts.note_vehicle(&run.route, now);
+            if run.vehicle.seen_at.is_none() {
+                self.ghosts.note_vehicle(&run.route, now);
+            }
             // One with a wrong clock is still there, though it cannot time an arrival.
             let time = if time > now + 60 || around.is_stale(mention, now) { 0 } else { time };
             let arrivals = run.sight(&Sighting {
@@ -303,7 +288,7 @@ impl Follower {
         for (at, route, counts) in settled {
             self.count(at, &route, counts, around.zone);
         }
-        let spacing = self.spacing(around);
+        let spacing = self.sample.spacing(around.interval);
         let over = self.runs.extract_if(|_, followed| is_over(&followed.run));
         let mut whole: Vec<_> =
             over.filter_map(|(key, it)| self.ghosts.end(key, it.run, spacing, now)).collect();

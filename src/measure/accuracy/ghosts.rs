@@ -29,10 +29,7 @@ pub(super) struct Ghosts {
 
 impl Ghosts {
     pub fn note_vehicle(&mut self, route: &Arc<str>, now: i64) {
-        match self.route_seen_at.get_mut(route) {
-            Some(at) => *at = now,
-            None => drop(self.route_seen_at.insert(Arc::clone(route), now)),
-        }
+        self.route_seen_at.insert(Arc::clone(route), now);
     }
 
     /// A vehicle is on a run that had been given up.
@@ -46,6 +43,7 @@ impl Ghosts {
     pub fn end(&mut self, key: u64, run: FollowedRun, spacing: i64, now: i64) -> Option<WholeRun> {
         let (start, ended_at) = (run.start?, run.end.filter(|end| *end <= now)?);
         if run.vehicle.seen_at.is_some() {
+            self.note_vehicle(&run.route, now);
             return Some(WholeRun { ended_at, route: run.route, ghost: None });
         }
         let was_predicted_to_its_end = run.forecast_at + spacing + 120 >= ended_at;

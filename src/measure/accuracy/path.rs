@@ -1,4 +1,5 @@
 //! A trip's way over the ground, with how far along it each stop is. Distances are in metres.
+//! It is searched from its start: a path is seldom in the cache, where that is quicker than halving.
 
 use crate::model::fingerprint;
 use crate::model::geo::{Plane, Point};
@@ -160,7 +161,7 @@ impl Path {
     /// Each place between `from` and `until` where the path comes nearest to the point, and near enough.
     pub fn project(&self, point: Point, (from, until): (f32, f32)) -> Vec<Projection> {
         let (point, line) = (offset(&self.plane, point), &self.vertices);
-        let first = line.partition_point(|vertex| vertex.along < from).saturating_sub(1);
+        let first = line.iter().take_while(|vertex| vertex.along < from).count().saturating_sub(1);
         let (mut found, mut was_approaching) = (Vec::<Projection>::new(), true);
         for segment in (first..line.len() - 1).take_while(|segment| line[*segment].along <= until) {
             let (start, end) = (line[segment], line[segment + 1]);
@@ -195,7 +196,7 @@ impl Path {
 
     /// Seconds after the trip's start at which a vehicle is usually here.
     pub fn usual_time(&self, along: f32) -> f32 {
-        let next = self.stops.partition_point(|stop| stop.along <= along);
+        let next = self.stops.iter().take_while(|stop| stop.along <= along).count();
         match (self.stops.get(next.wrapping_sub(1)), self.stops.get(next)) {
             (Some(from), Some(to)) => {
                 between(from.usual_time, to.usual_time, (along - from.along) / (to.along - from.along))

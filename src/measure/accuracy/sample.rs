@@ -1,6 +1,7 @@
 //! Which runs are followed, and how each is known again in the other feed and in a new version of the schedule.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -13,6 +14,13 @@ use crate::schedule::{Schedule, ShapeIx, Timetable};
 
 /// A run is taken up this long before it starts, since its first stops are predicted by then.
 const LEAD_IN: i64 = 16 * 60;
+/// Beyond so many under way, a sample of that size is followed.
+const MOST_UNDER_WAY: f64 = 500.0;
+/// Beyond so many, a smaller one: it still makes thousands of runs a day.
+const METRO: f64 = 2000.0;
+const SAMPLE_OF_A_METRO: f64 = 250.0;
+/// At each poll, so that one odd snapshot is forgotten in a week or two.
+const PEAK_FADES: f64 = 0.9999;
 
 /// As the schedule spells it, where it has it.
 pub(super) fn trip_id<'a>(mention: &Mention<'a>) -> Option<&'a [u8]> {
@@ -69,9 +77,31 @@ pub(super) fn stage(mention: &Mention, now: i64) -> Option<Stage> {
     }
 }
 
-/// Whether a run falls in a sample of `share` of them. Each service date draws afresh.
-pub(super) fn is_drawn(mention: &Mention, key: u64, share: f64) -> bool {
-    (fingerprint((key, mention.run().map(|run| run.key.date))) as f64) <= share * u64::MAX as f64
+/// The share of a feed's runs that are followed. It goes by the busiest hour, so that each hour weighs as it should.
+#[derive(Default)]
+pub(super) struct Sample {
+    most_under_way: f64,
+}
+
+impl Sample {
+    pub fn note(&mut self, under_way: usize) {
+        self.most_under_way = (self.most_under_way * PEAK_FADES).max(under_way as f64);
+    }
+
+    fn share(&self) -> f64 {
+        let size = if self.most_under_way > METRO { SAMPLE_OF_A_METRO } else { MOST_UNDER_WAY };
+        (size / self.most_under_way).min(1.0)
+    }
+
+    /// Each service date draws afresh.
+    pub fn draws(&self, mention: &Mention, key: u64) -> bool {
+        (fingerprint((key, mention.run().map(|run| run.key.date))) as f64) <= self.share() * u64::MAX as f64
+    }
+
+    /// The seconds between the forecasts that are taken of one run. They change little from one minute to the next.
+    pub fn spacing(&self, interval: Duration) -> i64 {
+        interval.as_secs().cast_signed().max(if self.share() < 1.0 { 120 } else { 60 })
+    }
 }
 
 /// A run's predictions are taken once in each `spacing`, so that escalated polls weigh no more. Each run has its own
