@@ -258,7 +258,10 @@ impl Follower {
             return;
         }
         let positions = || observation.mentions.iter().filter(|it| it.position.is_some());
-        let vehicles: HashSet<_> = positions().filter_map(Mention::vehicle_id).map(fingerprint).collect();
+        let mut vehicles = HashSet::default();
+        if under_way.iter().any(|run| run.named_vehicle.is_some()) {
+            vehicles.extend(positions().filter_map(Mention::vehicle_id).map(fingerprint));
+        }
         let routes_with_strays: HashSet<_> = positions()
             .filter(|it| sample::trip_id(it).is_none())
             .filter_map(|it| filled(&it.descriptor.route_id))
