@@ -51,8 +51,9 @@ impl Comparison {
     }
 }
 
-fn share_of_enough(accurate: i64, predictions: i64) -> Option<f64> {
-    if predictions >= FEWEST_PREDICTIONS { share(accurate, predictions) } else { None }
+/// For each prediction, if there are enough of them.
+fn mean_of_enough(sum: i64, predictions: i64) -> Option<f64> {
+    (predictions >= FEWEST_PREDICTIONS).then(|| sum as f64 / predictions as f64)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -69,11 +70,11 @@ pub struct HorizonCounts {
 
 impl HorizonCounts {
     pub fn accurate_share(&self) -> Option<f64> {
-        share_of_enough(self.accurate, self.predictions)
+        mean_of_enough(self.accurate, self.predictions)
     }
 
     pub fn bias(&self) -> Option<f64> {
-        (self.predictions >= FEWEST_PREDICTIONS).then(|| self.error_sum as f64 / self.predictions as f64)
+        mean_of_enough(self.error_sum, self.predictions)
     }
 
     /// The standard deviation.
@@ -142,8 +143,7 @@ impl Counts {
 
     /// Over all horizons.
     pub fn bias(&self) -> Option<f64> {
-        let error_sum = self.horizons.iter().map(|it| it.error_sum).sum();
-        HorizonCounts { predictions: self.predictions(), error_sum, ..HorizonCounts::default() }.bias()
+        mean_of_enough(self.horizons.iter().map(|it| it.error_sum).sum(), self.predictions())
     }
 
     fn mean_of(&self, runs: i64, of: impl Fn(&HorizonCounts) -> Option<f64>) -> Option<f64> {
@@ -156,7 +156,7 @@ impl Counts {
     }
 
     pub fn self_score(&self) -> Option<f64> {
-        self.mean_of(self.self_runs, |it| share_of_enough(it.self_accurate, it.self_predictions))
+        self.mean_of(self.self_runs, |it| mean_of_enough(it.self_accurate, it.self_predictions))
     }
 
     pub fn unobserved_share(&self) -> Option<f64> {
