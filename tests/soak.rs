@@ -84,7 +84,7 @@ async fn memory_stays_flat_and_the_data_folder_bounded() -> anyhow::Result<()> {
             cache: &cache,
             zip: tempfile::NamedTempFile::new()?,
         };
-        let logs: Vec<_> = agency.feeds.iter().map(|feed| FeedLog::new(feed, None)).collect();
+        let logs: Vec<_> = agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, None)).collect();
         fleet.push((agency, Watch::new(Arc::clone(agency), Mode::Continuous), publisher, logs));
     }
 

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use feedwatch::config::Config;
-use feedwatch::measure::Totals;
+use feedwatch::measure::{Figures, Totals};
 use feedwatch::model::{FeedKind, Time};
-use feedwatch::store::{Bucket, FINE, FeedNumber, Store};
+use feedwatch::store::{FINE, FeedNumber, Store};
+use feedwatch::watch::NewHistory;
 use sqlx::{AssertSqlSafe, Connection};
 use tokio::runtime::Runtime;
 
@@ -37,10 +38,12 @@ pub fn fill_history(folder: &Path, days: i64) -> Result<()> {
         let store = Store::open(&config).await?;
         store.take_lease(&store.lease().await?, "bench", now).await?;
         let mut tx = store.lead("bench", now).await?;
+        let mut history = NewHistory::in_zone(jiff::tz::TimeZone::UTC);
         for step in (0..days * 86_400 / FINE).rev() {
             let start = Time::from_unix((now.unix() / FINE - step) * FINE);
-            tx.add_history(numbers[0], &Bucket { start, totals }, &jiff::tz::TimeZone::UTC).await?;
+            history.add(start, Figures { totals, ..Figures::default() });
         }
+        tx.add_history(numbers[0], &history).await?;
         tx.commit().await?;
         store.prune_if_due("bench", now).await?;
         store.close().await;

@@ -1,8 +1,10 @@
 //! What riders get: which runs they are waiting for, and which of those have usable realtime. Pure.
 
 pub mod accuracy;
+mod ages;
 mod closures;
 mod coverage;
+mod figures;
 mod losses;
 mod positions;
 mod predictions;
@@ -11,7 +13,9 @@ mod service;
 mod tally;
 mod totals;
 
+pub use ages::Ages;
 pub use coverage::{Coverage, RouteCoverage};
+pub use figures::{Breakdown, Figures, RouteTime, RuleTime};
 pub use losses::{Excess, Extent, Losses};
 pub use predictions::whole_hours;
 pub use reading::{Reading, SnapshotReader};

@@ -27,7 +27,7 @@ pub struct Reading {
     /// When its content was made, by its own word.
     pub(super) made_at: Time,
     /// What has happened to every run: the poll failed, or the snapshot is stale.
-    pub(super) blanket: Option<Loss>,
+    pub blanket: Option<Loss>,
     pub(super) runs: HashMap<RunKey, RunReading>,
     /// The runs of a trip with frequencies are interchangeable, so they are listed by trip, the served ones first.
     pub(super) repeats: HashMap<(usize, TripIx), Vec<RunReading>>,

@@ -17,6 +17,10 @@ macro_rules! totals {
                 [$(self.$field),*]
             }
 
+            pub fn values_mut(&mut self) -> [&mut i64; 16] {
+                [$(&mut self.$field),*]
+            }
+
             pub fn from_values([$($field),*]: [i64; 16]) -> Self {
                 Self { $($field),* }
             }
@@ -66,6 +70,9 @@ impl std::iter::Sum for Totals {
 }
 
 impl Totals {
+    /// The seconds in the finest bucket of history. Every zone's midnight is at the edge of one.
+    pub const BUCKET_SECONDS: i64 = 300;
+
     /// Time spent in one outcome; negative to take it back.
     pub fn time_in(state: State, millis: i64) -> Self {
         let mut totals = Self::default();
@@ -108,6 +115,10 @@ impl Totals {
 
     pub fn mean_response_ms(&self) -> Option<f64> {
         share(self.response_weighted, self.answered_ms)
+    }
+
+    pub fn watched_ms(&self) -> i64 {
+        self.known_ms() + self.ours_ms + self.unjudged_ms
     }
 
     pub fn known_ms(&self) -> i64 {

@@ -99,7 +99,16 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Severity, Blame, Status, Cause, FindingKind, super::State, super::Ending);
+display_as_serialized!(
+    Severity,
+    Blame,
+    Status,
+    Cause,
+    FindingKind,
+    super::State,
+    super::Ending,
+    super::Reason
+);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {

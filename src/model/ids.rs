@@ -60,6 +60,11 @@ impl FeedId {
     pub fn new(agency: &str, kind: FeedKind, address: &str) -> Self {
         format!("{agency}/{}/{}", kind.key(), short_hash(address, 8)).into()
     }
+
+    /// The id of its agency.
+    pub fn agency(&self) -> &str {
+        self.split('/').next().unwrap_or_default()
+    }
 }
 
 /// The name of a rule. One read from the store may be of a rule that no longer exists.

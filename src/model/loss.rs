@@ -54,26 +54,63 @@ impl Loss {
         Self::Absent,
     ];
 
-    /// As in JSON, which groups the finer reasons.
-    pub fn reason(self) -> &'static str {
+    pub fn reason(self) -> Reason {
         match self {
-            Self::NoFeed => "no-feed",
-            Self::StaleFeed | Self::OldData => "stale",
-            Self::Frozen => "frozen",
-            Self::UnknownId | Self::NotRunning | Self::Added => "unmatched",
-            Self::UnknownStop | Self::UnknownSequence | Self::StopOffTrip => "unknown-stops",
-            Self::BadCoordinates | Self::FarAway => "impossible-place",
-            Self::WholeHours => "whole-hours",
-            Self::WronglyCancelled => "wrongly-cancelled",
-            Self::Timetable => "timetable",
-            Self::NoData | Self::BadTimes => "no-data",
-            Self::Absent => "absent",
+            Self::NoFeed => Reason::NoFeed,
+            Self::StaleFeed | Self::OldData => Reason::Stale,
+            Self::Frozen => Reason::Frozen,
+            Self::UnknownId | Self::NotRunning | Self::Added => Reason::Unmatched,
+            Self::UnknownStop | Self::UnknownSequence | Self::StopOffTrip => Reason::UnknownStops,
+            Self::BadCoordinates | Self::FarAway => Reason::ImpossiblePlace,
+            Self::WholeHours => Reason::WholeHours,
+            Self::WronglyCancelled => Reason::WronglyCancelled,
+            Self::Timetable => Reason::Timetable,
+            Self::NoData | Self::BadTimes => Reason::NoData,
+            Self::Absent => Reason::Absent,
         }
     }
 
     /// Whether the feed merely says nothing of the run, as a healthy one does of untracked vehicles.
     pub fn is_silence(self) -> bool {
         matches!(self, Self::Absent | Self::NoData | Self::Added)
+    }
+}
+
+/// The kinds of [`Loss`], grouped as JSON and history have them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    NoFeed,
+    Stale,
+    Frozen,
+    Unmatched,
+    UnknownStops,
+    ImpossiblePlace,
+    WholeHours,
+    WronglyCancelled,
+    Timetable,
+    NoData,
+    Absent,
+}
+
+impl Reason {
+    pub const ALL: [Self; 11] = [
+        Self::NoFeed,
+        Self::Stale,
+        Self::Frozen,
+        Self::Unmatched,
+        Self::UnknownStops,
+        Self::ImpossiblePlace,
+        Self::WholeHours,
+        Self::WronglyCancelled,
+        Self::Timetable,
+        Self::NoData,
+        Self::Absent,
+    ];
+
+    /// Whether it only shows some minutes after it began.
+    pub fn is_standstill(self) -> bool {
+        matches!(self, Self::Stale | Self::Frozen)
     }
 }
 
@@ -105,6 +142,5 @@ impl<T> IndexMut<Loss> for ByLoss<T> {
 pub struct Served {
     pub expected: usize,
     pub served: usize,
-    /// The rest, by [`Loss::reason`].
-    pub lost: BTreeMap<&'static str, usize>,
+    pub lost: BTreeMap<Reason, usize>,
 }

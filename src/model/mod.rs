@@ -29,7 +29,7 @@ pub use ids::{AgencyId, FeedId, FeedIndex, IncidentId, RuleId};
 pub use incident::{
     Ending, Episode, Impact, Incident, IncidentState, Milestone, Outline, Proof, ScheduleRef,
 };
-pub use loss::{ByLoss, Loss, Served};
+pub use loss::{ByLoss, Loss, Reason, Served};
 pub use notice::{Notice, Topic};
 pub use outcome::{Doubt, Fault, Harm, Outcome, State};
 pub use poll::{Failure, FailureKind, Poll, Validators};

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::FeedLog;
-use super::history_log::UnwrittenHistory;
 use crate::measure::accuracy::Measured;
 use crate::model::{Agency, FeedId, Incident, IncidentId, Notice, Time};
 use crate::store::{Attachment, FeedDetail, FeedNumber, FeedStatus, Tx};
-use crate::watch::{Effect, SavedState};
+use crate::watch::{Effect, NewHistory, SavedState};
 
 /// Later values replace earlier ones, so it stays small while the store is away.
 #[derive(Default)]
@@ -19,7 +18,7 @@ pub struct Backlog {
     states: HashMap<FeedId, SavedState>,
     statuses: HashMap<FeedId, FeedStatus>,
     details: HashMap<FeedId, FeedDetail>,
-    history: Vec<UnwrittenHistory>,
+    history: Vec<(FeedNumber, NewHistory)>,
     accuracy: Vec<(FeedNumber, Measured)>,
     notices: Vec<Notice>,
 }
@@ -33,7 +32,7 @@ impl Backlog {
                 let entry = log.enter(feed, &agency.secrets, *judged);
                 self.statuses.insert(feed.id.clone(), entry.status);
                 self.details.extend(entry.detail.map(|detail| (feed.id.clone(), detail)));
-                self.history.extend(entry.history);
+                self.history.extend(entry.history.map(|history| (log.number, history)));
             }
             Effect::Incident(incident, evidence) => {
                 if let Some(evidence) = evidence {
@@ -66,7 +65,7 @@ impl Backlog {
 
     /// Takes the history that `logs` have not handed over yet.
     pub fn drain(&mut self, logs: &mut [FeedLog]) {
-        self.history.extend(logs.iter_mut().map(|log| log.history.take_all()));
+        self.history.extend(logs.iter_mut().map(|log| (log.number, log.history.take_all())));
     }
 
     pub fn append(&mut self, mut newer: Self) {
@@ -101,13 +100,8 @@ impl Backlog {
         for (feed, counts) in &self.accuracy {
             tx.add_accuracy(*feed, counts).await?;
         }
-        for history in &self.history {
-            for bucket in &history.buckets {
-                tx.add_history(history.feed, bucket, &history.zone).await?;
-            }
-            for (date, figures) in &history.days {
-                tx.add_day(history.feed, *date, figures).await?;
-            }
+        for (feed, history) in &self.history {
+            tx.add_history(*feed, history).await?;
         }
         Ok(())
     }

@@ -119,7 +119,7 @@ async fn gather(
         }
         // A feed that has moved keeps its history under its old address.
         let is_former = |it: &WatchedFeed| it.kind != FeedKind::Schedule && agency.index_of(&it.id).is_none();
-        for former in store.feeds_of(&agency.id).await?.into_iter().filter(is_former) {
+        for former in store.watched_feeds(Some(&agency.id)).await?.into_iter().filter(is_former) {
             let totals = store.totals(&former.id, period).await?;
             let mut of_its_kind = digest.feeds.iter_mut().filter(|feed| feed.kind == former.kind);
             match (of_its_kind.next(), of_its_kind.next()) {

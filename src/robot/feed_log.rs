@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::history_log::{HistoryLog, UnwrittenHistory};
 use crate::measure::RouteCoverage;
-use crate::model::{Feed, Redactor, Severity, fingerprint};
-use crate::store::{CurrentFault, FeedDetail, FeedStatus, Strip};
-use crate::watch::Judged;
+use crate::model::{Agency, Feed, Redactor, Severity, fingerprint};
+use crate::store::{CurrentFault, FeedDetail, FeedNumber, FeedStatus, Strip};
+use crate::watch::{HistoryLog, Judged, NewHistory};
 
 /// Unchanged findings are written again, with fresh counts, after this many polls.
 const POLLS_PER_DETAIL: u32 = 10;
 
 pub struct FeedLog {
+    pub(super) number: FeedNumber,
     pub(super) history: HistoryLog,
     strip: Strip,
     /// Which rules had findings when the detail was last written, and how many polls ago that was.
@@ -21,13 +21,14 @@ pub struct FeedLog {
 pub(super) struct Entry {
     pub status: FeedStatus,
     pub detail: Option<FeedDetail>,
-    pub history: Option<UnwrittenHistory>,
+    pub history: Option<NewHistory>,
 }
 
 impl FeedLog {
-    pub fn new(feed: &Feed, earlier: Option<&FeedStatus>) -> Self {
+    pub fn new(agency: &Agency, feed: &Feed, earlier: Option<&FeedStatus>) -> Self {
         Self {
-            history: HistoryLog::new(&feed.id),
+            number: FeedNumber::of(&feed.id),
+            history: HistoryLog::new(agency, feed),
             strip: earlier.map(|it| it.strip.clone()).unwrap_or_default(),
             detail: None,
         }

@@ -50,8 +50,7 @@ impl Fleet {
     }
 
     fn poll_now(&self, feed: &FeedId) {
-        let agency = feed.as_str().split('/').next().unwrap_or_default();
-        self.poller(agency).into_iter().for_each(|poller| poller.poll_now(feed));
+        self.poller(feed.agency()).into_iter().for_each(|poller| poller.poll_now(feed));
     }
 
     pub async fn stop_all(&self) {
@@ -72,8 +71,11 @@ impl Fleet {
         let store = &term.robot.store;
         self.flush().await?;
         let mut tx = store.lead(&term.holder, now).await?;
-        tx.add_feeds(config, now).await?;
+        let has_old_history = tx.add_feeds(config, now).await?;
         tx.commit().await?;
+        if has_old_history {
+            store.sum_up_old_days(config).await?;
+        }
         let recent = store.incidents(&IncidentFilter::open_since(now - Duration::from_hours(1))).await?;
         Ok(Stored {
             states: store.states(None).await?,

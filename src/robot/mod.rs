@@ -7,7 +7,6 @@ mod digests;
 mod feed_log;
 mod fleet;
 mod health;
-mod history_log;
 mod jobs;
 mod leader;
 mod metrics;

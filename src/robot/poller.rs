@@ -68,7 +68,8 @@ impl Poller {
     ) -> Arc<Self> {
         let mut watch = Watch::new(Arc::clone(agency), Mode::Continuous);
         let effects = watch.restore(|feed| states.get(&agency[feed].id).cloned(), incidents, Time::now());
-        let logs = agency.feeds.iter().map(|feed| FeedLog::new(feed, statuses.get(&feed.id))).collect();
+        let logs =
+            agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, statuses.get(&feed.id))).collect();
         let state = Arc::new(Mutex::new(Watching { watch, logs }));
         let versions =
             |feed: &FeedId| states.get(feed).map(|state| state.versions.clone()).unwrap_or_default();

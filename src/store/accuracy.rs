@@ -5,49 +5,31 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use itertools::Itertools;
-use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
-use super::days::day_number;
+use super::sums::{Summed, day_number};
 use super::{FeedNumber, Store, Tx};
 use crate::measure::accuracy::{Counts, Measured, Sums};
 use crate::model::Time;
 
-/// `places` are the columns before the counts, and `key` those of them that name a row.
-fn upsert(table: &str, places: usize, key: &str) -> String {
-    let columns = Counts::columns();
-    let values = (1..=places + columns.len()).map(|position| format!("${position}")).join(", ");
-    let sums =
-        columns.iter().map(|column| format!("{column} = {table}.{column} + excluded.{column}")).join(", ");
-    format!("INSERT INTO {table} VALUES ({values}) ON CONFLICT ({key}) DO UPDATE SET {sums}")
-}
-
-static ADD_HOUR: LazyLock<String> = LazyLock::new(|| upsert("accuracy_hours", 4, "feed, start"));
-static ADD_ROUTE: LazyLock<String> = LazyLock::new(|| upsert("accuracy_routes", 3, "feed, day, route"));
-static SUMS: LazyLock<String> = LazyLock::new(|| {
-    Counts::columns().iter().map(|column| format!("CAST(SUM({column}) AS BIGINT)")).join(", ")
-});
+static ADD_HOUR: LazyLock<String> = LazyLock::new(|| Counts::upsert("accuracy_hours", 4, "feed, start"));
+static ADD_DAY: LazyLock<String> = LazyLock::new(|| Counts::upsert("accuracy_days", 2, "feed, day"));
+static ADD_ROUTE: LazyLock<String> =
+    LazyLock::new(|| Counts::upsert("accuracy_routes", 3, "feed, day, route"));
+static SUMS: LazyLock<String> = LazyLock::new(Counts::sums);
 
 const OF_AGENCY: &str = "feed IN (SELECT number FROM feeds WHERE agency = $1)";
 /// Every hour that overlaps the period.
 const IN_PERIOD: &str = "start > $2 - 3600 AND start < $3";
 
-/// They follow the first column.
-fn counts_in(row: &AnyRow) -> Result<Counts> {
-    let mut counts = Counts::default();
-    for (position, value) in (1usize..).zip(counts.values_mut()) {
-        *value = row.try_get(position)?;
-    }
-    Ok(counts)
-}
-
 impl Tx {
     pub async fn add_accuracy(&mut self, feed: FeedNumber, measured: &Measured) -> Result<()> {
-        let values = |mut counts: Counts| counts.values_mut().map(|value| *value).collect_vec().into_iter();
+        let values = |counts: Counts| counts.values().into_iter();
         for (hour, counts) in &measured.hours {
             let query = sqlx::query(ADD_HOUR.as_str()).bind(feed.0).bind(hour.start.unix());
             let query = query.bind(day_number(hour.date)).bind(i64::from(hour.hour));
             values(*counts).fold(query, |query, value| query.bind(value)).execute(self.sql()).await?;
+            self.add_to_day(ADD_DAY.as_str(), feed, hour.date, *counts).await?;
         }
         for ((date, route), counts) in &measured.routes {
             let query =
@@ -78,14 +60,14 @@ impl Store {
         let (mut sums, hours) =
             (Sums::default(), format!("FROM accuracy_hours WHERE {OF_AGENCY} AND {IN_PERIOD}"));
         for row in rows(format!("SELECT hour, {} {hours} GROUP BY hour", *SUMS)).await? {
-            sums.by_hour_of_day.insert(row.try_get::<i64, _>(0)?.try_into()?, counts_in(&row)?);
+            sums.by_hour_of_day.insert(row.try_get::<i64, _>(0)?.try_into()?, Counts::read(&row)?);
         }
         let routes = format!(
             "SELECT route, {} FROM accuracy_routes WHERE {OF_AGENCY} AND day IN (SELECT day {hours}) GROUP BY route",
             *SUMS
         );
         for row in rows(routes).await? {
-            sums.by_route.insert(row.try_get(0)?, counts_in(&row)?);
+            sums.by_route.insert(row.try_get(0)?, Counts::read(&row)?);
         }
         let ghosts = format!(
             "SELECT trip FROM ghost_runs WHERE {OF_AGENCY} AND ended_at >= $2 AND ended_at < $3 ORDER BY ended_at DESC, trip DESC LIMIT {}",
@@ -103,6 +85,6 @@ impl Store {
             *SUMS
         );
         let rows = sqlx::query(AssertSqlSafe(sql)).bind(from.unix()).fetch_all(self.sql()).await?;
-        rows.iter().map(|row| Ok((row.try_get(0)?, counts_in(row)?))).collect()
+        rows.iter().map(|row| Ok((row.try_get(0)?, Counts::read(row)?))).collect()
     }
 }

@@ -10,10 +10,11 @@ use sqlx::{AssertSqlSafe, Row};
 use super::{Store, Tx, stored};
 use crate::config::Config;
 use crate::measure::Totals;
-use crate::model::{FeedId, FeedKind, Time, short_hash};
+use crate::model::{AgencyId, FeedId, FeedKind, Time, short_hash};
+use crate::watch::NewHistory;
 
 /// The two widths of bucket, in seconds.
-pub const FINE: i64 = 300;
+pub const FINE: i64 = Totals::BUCKET_SECONDS;
 pub const COARSE: i64 = 3600;
 
 /// Stands for a feed in the tables of history, which have millions of rows.
@@ -33,6 +34,7 @@ impl FeedNumber {
 /// A feed that is watched, or once was.
 pub struct WatchedFeed {
     pub id: FeedId,
+    pub agency: AgencyId,
     pub kind: FeedKind,
     pub source: String,
 }
@@ -63,7 +65,9 @@ static READ: LazyLock<String> = LazyLock::new(|| {
 
 impl Tx {
     /// Enters the configured feeds that are new. Each takes over what format 1 kept for its place in its list.
-    pub async fn add_feeds(&mut self, config: &Config, now: Time) -> Result<()> {
+    /// Returns whether any did, in which case [`Store::sum_up_old_days`] is to follow.
+    pub async fn add_feeds(&mut self, config: &Config, now: Time) -> Result<bool> {
+        let mut adopted = 0;
         self.inherit_subscriptions(config).await?;
         let known: Vec<i64> = sqlx::query_scalar("SELECT number FROM feeds").fetch_all(self.sql()).await?;
         let known: std::collections::HashSet<_> = known.into_iter().map(FeedNumber).collect();
@@ -80,38 +84,56 @@ impl Tx {
                 .await?;
             let place = FeedNumber::hash_of(&format!("{}/{}/{}", agency.id, feed.kind.key(), feed.ordinal));
             let adopt = sqlx::query("UPDATE history SET feed = $1 WHERE width IN (300, 3600) AND feed = $2");
-            adopt.bind(number.0).bind(place.0).execute(self.sql()).await?;
+            adopted += adopt.bind(number.0).bind(place.0).execute(self.sql()).await?.rows_affected();
+        }
+        Ok(adopted > 0)
+    }
+
+    pub async fn add_history(&mut self, feed: FeedNumber, history: &NewHistory) -> Result<()> {
+        for (start, totals) in &history.buckets {
+            self.add_bucket(feed, *start, *totals, &history.zone).await?;
+        }
+        for (date, figures) in &history.days {
+            self.add_figures(feed, *date, **figures).await?;
+        }
+        for (date, breakdown) in &history.breakdowns {
+            self.add_breakdown(feed, *date, breakdown).await?;
         }
         Ok(())
     }
 
     /// Hours begin with the agency's own, so that its days are whole buckets in a half-hour zone too.
-    pub async fn add_history(&mut self, feed: FeedNumber, bucket: &Bucket, zone: &TimeZone) -> Result<()> {
-        let start = bucket.start.unix() / FINE * FINE;
-        let into_hour = (start + i64::from(bucket.start.in_zone(zone).offset().seconds())).rem_euclid(COARSE);
-        let query = sqlx::query(ADD.as_str()).bind(feed.0).bind(start).bind(start - into_hour);
-        bucket
-            .totals
-            .values()
-            .into_iter()
-            .fold(query, |query, value| query.bind(value))
-            .execute(self.sql())
-            .await?;
+    async fn add_bucket(
+        &mut self,
+        feed: FeedNumber,
+        start: Time,
+        totals: Totals,
+        zone: &TimeZone,
+    ) -> Result<()> {
+        let into_hour = (start.unix() + i64::from(start.in_zone(zone).offset().seconds())).rem_euclid(COARSE);
+        let query = sqlx::query(ADD.as_str()).bind(feed.0).bind(start.unix()).bind(start.unix() - into_hour);
+        totals.values().into_iter().fold(query, |query, value| query.bind(value)).execute(self.sql()).await?;
         Ok(())
     }
 }
 
 impl Store {
-    /// An agency's feeds, those that have left the configuration too, oldest first.
-    pub async fn feeds_of(&self, agency: &str) -> Result<Vec<WatchedFeed>> {
-        let query = sqlx::query_as(
-            "SELECT id, kind, source FROM feeds WHERE agency = $1 ORDER BY added_at, kind, source",
+    /// The realtime feeds of one agency or of all, oldest first, with those that have left the configuration.
+    pub async fn watched_feeds(&self, agency: Option<&str>) -> Result<Vec<WatchedFeed>> {
+        let sql = format!(
+            "SELECT id, agency, kind, source FROM feeds WHERE {} AND kind <> 'schedule' ORDER BY added_at, kind, source",
+            if agency.is_some() { "agency = $1" } else { "$1 = ''" }
         );
-        let rows: Vec<(String, String, String)> = query.bind(agency).fetch_all(self.sql()).await?;
-        let feed = |(id, kind, source): (String, String, String)| {
-            Some(WatchedFeed { id: id.into(), kind: stored::word(&kind).ok()?, source })
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(agency.unwrap_or_default());
+        let feed = |(id, agency, kind, source): (String, String, String, String)| {
+            Some(WatchedFeed {
+                id: id.into(),
+                agency: agency.into(),
+                kind: stored::word(&kind).ok()?,
+                source,
+            })
         };
-        Ok(rows.into_iter().filter_map(feed).collect())
+        Ok(query.fetch_all(self.sql()).await?.into_iter().filter_map(feed).collect())
     }
 
     /// The buckets of `width` that start from `from` up to `to`, summed in steps of `step` seconds.

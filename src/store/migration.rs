@@ -7,7 +7,7 @@ use super::deadline::{MIGRATION, within};
 use crate::config::Config;
 use crate::model::Time;
 
-const FORMAT: i64 = 3;
+const FORMAT: i64 = 4;
 
 impl Store {
     async fn has_table(&self, name: &str) -> Result<bool> {
@@ -43,7 +43,7 @@ impl Store {
         }
     }
 
-    /// The tables change in one transaction and their rows in a second, so a kill at any point loses nothing.
+    /// The tables change first, and then their rows in steps that can be taken again, so a kill at any point loses nothing.
     pub(super) async fn migrate(&self, config: &Config) -> Result<()> {
         if let Some(old) = self.format().await?.filter(|format| *format < FORMAT) {
             tracing::info!(
@@ -69,6 +69,9 @@ impl Store {
         {
             tx.lift_wrong_suspensions().await?;
         }
-        tx.commit().await
+        tx.commit().await?;
+        self.sum_up_old_days(config).await?;
+        sqlx::query("UPDATE format SET version = 4").execute(self.sql()).await?;
+        Ok(())
     }
 }

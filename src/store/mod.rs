@@ -11,12 +11,15 @@ mod history;
 mod incidents;
 mod lease;
 mod migration;
+mod old_days;
 mod outbox;
 mod renaming;
 mod retention;
 mod schedule_cache;
 mod stored;
+mod sums;
 mod unreadable;
+mod zones;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, RwLock};
@@ -26,7 +29,6 @@ use anyhow::{Context, Result};
 use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor};
 
-pub use days::{DayFigures, RouteTime, RuleTime};
 pub use feeds::{CurrentFault, FeedDetail, FeedStatus, Hour, Strip};
 pub use files::{Attachment, EvidenceReader};
 pub use history::{Bucket, COARSE, FINE, FeedNumber, WatchedFeed};
@@ -35,6 +37,7 @@ pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
 pub use retention::Pruned;
 pub use schedule_cache::ScheduleCache;
+pub use zones::Zones;
 
 use self::deadline::{Sql, within};
 use crate::config::Config;

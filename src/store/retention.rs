@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use sqlx::AssertSqlSafe;
 
-use super::days::day_number;
+use super::sums::{day_number, month_number};
 use super::{COARSE, FINE, IncidentFilter, Store};
 use crate::model::{Time, limits};
 
@@ -66,7 +66,15 @@ impl Store {
             let is_old = format!("start < {}", (horizon - kept).unix());
             self.prune_by_feed(holder, &format!("history WHERE width = {width} AND"), &is_old, now).await?;
         }
-        let is_old = format!("day < {}", day_number((horizon - days(400)).date_in(&TimeZone::UTC)));
+        let oldest = (horizon - days(400)).date_in(&TimeZone::UTC);
+        // The numbers of months have six digits, and those of days eight.
+        let is_old_day = format!("day BETWEEN 1000000 AND {}", day_number(oldest) - 1);
+        for is_old in [is_old_day, format!("day < {}", month_number(oldest))] {
+            for rows in ["feed_days WHERE", "accuracy_days WHERE"] {
+                self.prune_by_feed(holder, rows, &is_old, now).await?;
+            }
+        }
+        let is_old = format!("day < {}", day_number(oldest));
         for rows in ["route_days WHERE", "rule_days WHERE", "accuracy_hours WHERE", "accuracy_routes WHERE"] {
             self.prune_by_feed(holder, rows, &is_old, now).await?;
         }

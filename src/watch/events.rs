@@ -6,13 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 
+use super::counted_runs::CountedRuns;
 use super::facts::PollFacts;
 use super::settlement::{FeedIncidents, preview};
 use super::{
     AccuracySlump, Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualAccuracy, UsualErrors,
     Version,
 };
-use crate::measure::RouteTally;
 use crate::measure::accuracy::Measured;
 use crate::model::{Blame, Failure, FeedIndex, Incident, Lasting, Notice, Outcome, Poll, Time, Validators};
 use crate::rules::Judgement;
@@ -98,7 +98,8 @@ pub struct Judged {
     pub outcome: Outcome,
     /// The findings and figures behind the outcome.
     pub judgement: Judgement,
-    pub routes: Vec<RouteService>,
+    /// Absent where they cannot be counted fairly.
+    pub runs: Option<CountedRuns>,
     /// When riders began to lose, if an incident of the agency's is open and beyond doubt.
     pub incident_since: Option<Time>,
     /// In a one-off check, the incident that would open were the fault to last.
@@ -131,25 +132,12 @@ impl Judged {
             incident_since: incidents.confirmed().map(|incident| incident.episode.began),
             outcome,
             judgement,
-            routes: Vec::new(),
+            runs: None,
             level,
             lasted: facts.lasted,
             took,
             zone: facts.zone().cloned(),
         }
-    }
-}
-
-/// One route's expected runs at a poll, and how many of them the agency's feeds of this kind serve.
-pub struct RouteService {
-    pub id: String,
-    pub expected: usize,
-    pub served: usize,
-}
-
-impl RouteService {
-    pub(super) fn of(tally: &RouteTally) -> Self {
-        Self { id: tally.route.id.clone(), expected: tally.expected, served: tally.served }
     }
 }
 

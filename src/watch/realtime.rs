@@ -258,7 +258,7 @@ impl Watch {
         }
         let mut judged =
             Judged::new(&facts, &watch.incidents, judgement, outcome, watch.pace.level(), Some(poll.took));
-        judged.routes = losses.iter().flat_map(|it| &it.tally.routes).map(super::RouteService::of).collect();
+        judged.runs = losses.and_then(|losses| self.count_runs(step.slot, losses));
         effects.push(Effect::Judged(Box::new(judged)));
     }
 

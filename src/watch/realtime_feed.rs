@@ -37,6 +37,8 @@ pub(super) struct FeedWatch {
     pub content: Option<Content>,
     /// Whether riders had most of what it usually serves, at its latest poll.
     pub is_serving: bool,
+    /// Of its latest poll.
+    pub state: State,
     /// The latest poll out of service, and the time of the newest data so far.
     pub idle_until: Time,
     pub newest_data: Time,
@@ -62,6 +64,7 @@ impl FeedWatch {
             accuracy: AccuracyWatch::default(),
             content: None,
             is_serving: false,
+            state: State::Unknown,
             idle_until: Time::default(),
             newest_data: Time::default(),
             watching_since: Time::default(),
@@ -177,6 +180,7 @@ impl FeedWatch {
             }
             (_, state) => state == State::Up,
         };
+        self.state = outcome.state;
         if outcome.state == State::OutOfService {
             self.idle_until = now;
         }

@@ -1,13 +1,14 @@
 //! The store, on SQLite and on PostgreSQL alike.
 
 use feedwatch::config::Config;
-use feedwatch::measure::Totals;
+use feedwatch::measure::{Figures, Totals};
 use feedwatch::model::{FeedId, Incident, Notice, RuleId, Topic};
 use feedwatch::notify::{Consent, Preferences, Silence};
 use feedwatch::robot::{Setup, queue_digests, queue_reports, send_due};
 use feedwatch::store::{
-    Attachment, Bucket, COARSE, EvidenceReader, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx,
+    Attachment, COARSE, EvidenceReader, FINE, FeedNumber, IncidentFilter, LeaseLost, Store, Tx,
 };
+use feedwatch::watch::NewHistory;
 use jiff::tz::TimeZone;
 
 use crate::support::services::Postgres;
@@ -59,6 +60,12 @@ fn at(seconds: i64) -> Time {
     Time::from_unix(seconds)
 }
 
+fn history(start: i64, totals: Totals, zone: &TimeZone) -> NewHistory {
+    let mut history = NewHistory::in_zone(zone.clone());
+    history.add(at(start), Figures { totals, portion_ms: totals.watched_ms(), ..Figures::default() });
+    history
+}
+
 fn incident() -> Incident {
     let city = day_city(4);
     let mut rig = Rig::city(&city, NOW - 6 * MINUTE);
@@ -97,8 +104,7 @@ async fn history_adds_up_in_buckets_and_old_data_is_pruned(desk: Desk) {
     let totals = Totals { polls: 5, up_ms: 300_000, ..Totals::default() };
     desk.write(async |tx| {
         for start in [NOW, NOW, NOW + FINE] {
-            tx.add_history(FeedNumber::of(desk.feed()), &Bucket { start: at(start), totals }, &TimeZone::UTC)
-                .await?;
+            tx.add_history(FeedNumber::of(desk.feed()), &history(start, totals, &TimeZone::UTC)).await?;
         }
         tx.put_attachment(&Attachment::new(&closed.id, Attachment::RESPONSE, Some(b"\0\xff")), at(NOW))
             .await?;
@@ -137,8 +143,8 @@ async fn digests_keep_local_time_across_a_clock_change_and_catch_up_once(desk: D
         ("2027-03-19 12:01", 0),
     ];
     let totals = Totals { polls: 4, up_ms: 2_700_000, down_ms: 900_000, ..Totals::default() };
-    let bucket = Bucket { start: at(local("2027-03-13 12:00")), totals };
-    desk.write(async |tx| tx.add_history(FeedNumber::of(desk.feed()), &bucket, &TimeZone::UTC).await).await;
+    let noon = history(local("2027-03-13 12:00"), totals, &TimeZone::UTC);
+    desk.write(async |tx| tx.add_history(FeedNumber::of(desk.feed()), &noon).await).await;
     for (now, due) in steps {
         assert_eq!(desk.digests(now).await, due, "at {now}");
     }
@@ -156,8 +162,8 @@ async fn figures_are_weighted_by_time_and_kept_by_route_and_by_rule(desk: Desk) 
     desk.write(async |tx| rig.take_backlog().write(tx, at(rig.now)).await).await;
     let totals = desk.store.totals(desk.feed(), (at(NOW), at(NOW + DAY))).await.unwrap();
     let today = at(NOW).date_in(&city.zone);
-    let day = desk.store.days(desk.feed(), today, today).await.unwrap();
-    let route = day.routes["C2"];
+    let day = desk.store.breakdown(desk.feed(), today, today).await.unwrap();
+    let route = &day.routes["C2"];
     let of_route = route.served_ms as f64 / route.expected_ms as f64;
     for ratio in [totals.match_rate().unwrap(), totals.uptime().unwrap()] {
         assert!((ratio - 0.9).abs() < 0.015, "{ratio}, though the fault took a tenth of the time");
@@ -165,8 +171,8 @@ async fn figures_are_weighted_by_time_and_kept_by_route_and_by_rule(desk: Desk) 
     assert!((of_route - totals.delivered().unwrap()).abs() < 0.02 && of_route < 0.9, "{of_route}");
     assert_eq!(
         day.rules[&RuleId::of("unknown-trip")].critical_ms / 60_000,
-        22,
-        "less the 90 s before it was confirmed"
+        24,
+        "with the 90 s before it was confirmed"
     );
 }
 
@@ -175,8 +181,8 @@ async fn a_day_in_a_half_hour_zone_ends_at_its_own_midnight(desk: Desk) {
     let midnight = "2027-01-06T18:30:00Z".parse::<jiff::Timestamp>().unwrap().as_second();
     desk.write(async |tx| {
         for (start, polls) in [(midnight - FINE, 1), (midnight, 10)] {
-            let bucket = Bucket { start: at(start), totals: Totals { polls, ..Totals::default() } };
-            tx.add_history(FeedNumber::of(desk.feed()), &bucket, &zone).await?;
+            let totals = Totals { polls, ..Totals::default() };
+            tx.add_history(FeedNumber::of(desk.feed()), &history(start, totals, &zone)).await?;
         }
         Ok(())
     })

@@ -55,7 +55,7 @@ pub async fn show(robot: App, Query(options): Query<Options>) -> Answer {
     };
     let mut accuracy = Vec::new();
     for agency in &agencies {
-        let zone = zone_of(agency, robot.store.states(Some(&agency.id)).await?.values());
+        let zone = zone_of(&robot, &agency.id).await?;
         let to = given(&options.to).map_or(Ok(Time::now()), |text| moment(text, &zone, 1))?;
         let from = given(&options.from).map_or(Ok(to - USUAL_PERIOD), |text| moment(text, &zone, 0))?;
         if from > to && given(&options.to).is_some() {

@@ -16,7 +16,6 @@ use crate::model::{Agency, FeedKind, Time};
 use crate::notify::{Consent, Ledger, Preferences};
 use crate::robot::Robot;
 use crate::store::{COARSE, FINE, FeedDetail, IncidentFilter};
-use crate::watch::{SavedState, Version};
 use crate::web::App;
 use crate::web::answer::{Answer, Refusal, render};
 
@@ -53,13 +52,8 @@ pub fn find(robot: &Robot, id: &str) -> Result<Arc<Agency>, Refusal> {
     robot.setup().config.agency(id).cloned().ok_or_else(|| Refusal::not_found("agency"))
 }
 
-pub fn zone_of<'a>(agency: &Agency, states: impl Iterator<Item = &'a SavedState>) -> TimeZone {
-    let mut versions = states.flat_map(|state| &state.versions);
-    versions
-        .find(|it| it.zone.is_some())
-        .map(Version::time_zone)
-        .or(agency.timezone.clone())
-        .unwrap_or(TimeZone::UTC)
+pub async fn zone_of(robot: &Robot, agency: &str) -> anyhow::Result<TimeZone> {
+    Ok(robot.store.zones(&robot.setup().config, Some(agency)).await?.of(agency))
 }
 
 #[derive(Serialize)]
@@ -136,7 +130,7 @@ pub async fn show(robot: App, Path(id): Path<String>, Query(options): Query<Opti
         store.silences(now),
         store.audience()
     )?;
-    let (zone, no_detail) = (zone_of(&agency, states.values()), FeedDetail::default());
+    let (zone, no_detail) = (zone_of(&robot, &id).await?, FeedDetail::default());
     let (mut feeds, mut schedules) = (Vec::new(), Vec::new());
     for feed in &agency.feeds {
         let detail = details.get(&feed.id).unwrap_or(&no_detail);
@@ -149,11 +143,11 @@ pub async fn show(robot: App, Path(id): Path<String>, Query(options): Query<Opti
             });
         } else {
             let buckets = store.history(&feed.id, width, (axis.from, axis.to), axis.step).await?;
-            let days = store.days(&feed.id, axis.from.date_in(&zone), now.date_in(&zone)).await?;
+            let days = store.breakdown(&feed.id, axis.from.date_in(&zone), now.date_in(&zone)).await?;
             feeds.push(RealtimeView {
                 feed: view,
                 charts: charts(&axis, feed, &buckets, &cases, now),
-                period: period_view(&days, detail),
+                period: period_view(&days),
             });
         }
     }

@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::chart::{Axis, Band, Chart};
 use super::views::{Explained, Standing, ago, clock, explained, standing};
-use crate::measure::{RouteCoverage, Totals};
+use crate::measure::{Breakdown, RouteCoverage, Totals};
 use crate::model::text::{percent, seconds, span};
 use crate::model::{Episode, Feed, Incident, RuleId, Time, share};
-use crate::store::{Bucket, DayFigures, FeedDetail, FeedStatus, IncidentRecord};
+use crate::store::{Bucket, FeedDetail, FeedStatus, IncidentRecord};
 use crate::watch::{Level, Version};
 
 #[derive(Serialize)]
@@ -116,11 +116,8 @@ pub(super) fn charts(
 }
 
 /// The routes that lost the most run time, and the rules that had findings for longest.
-pub(super) fn period_view(figures: &DayFigures, detail: &FeedDetail) -> Period {
+pub(super) fn period_view(figures: &Breakdown) -> Period {
     const SHOWN: usize = 5;
-    let name = |id: &String| {
-        detail.routes.iter().find(|it| it.route.id == *id).map_or(id.clone(), |it| it.route.name.clone())
-    };
     let losing = figures.routes.iter().filter(|(_, time)| time.served_ms < time.expected_ms);
     let routes = losing.sorted_by_key(|(_, time)| time.served_ms - time.expected_ms).take(SHOWN);
     let rules = figures
@@ -131,7 +128,7 @@ pub(super) fn period_view(figures: &DayFigures, detail: &FeedDetail) -> Period {
     Period {
         routes: routes
             .map(|(id, time)| RouteOverPeriod {
-                name: name(id),
+                name: if time.name.is_empty() { id.clone() } else { time.name.clone() },
                 served: share(time.served_ms, time.expected_ms),
             })
             .collect::<Vec<_>>(),

@@ -74,13 +74,13 @@ impl Row {
 
 pub async fn csv(robot: App, Path(id): Path<String>) -> Answer {
     let (agency, store, now) = (find(&robot, &id)?, &robot.store, Time::now());
-    let zone = zone_of(&agency, store.states(Some(&id)).await?.values());
+    let zone = zone_of(&robot, &id).await?;
     let midnight = |date: Date| {
         zone.to_timestamp(date.at(0, 0, 0, 0)).map_or(now, |time| Time::from_unix(time.as_second()))
     };
     let period = (midnight((now - Duration::from_hours(90 * 24)).date_in(&zone)), now);
     let mut rows = Vec::new();
-    for feed in store.feeds_of(&id).await?.iter().filter(|feed| feed.kind != FeedKind::Schedule) {
+    for feed in store.watched_feeds(Some(&id)).await?.iter().filter(|feed| feed.kind != FeedKind::Schedule) {
         // Steps as fine as any zone's offset leave each bucket its own start.
         let buckets = store.history(&feed.id, COARSE, period, FINE).await?;
         for (date, day) in &buckets.iter().chunk_by(|bucket| bucket.start.date_in(&zone)) {

@@ -82,7 +82,7 @@ impl<'a> Process<'a> {
             let mut watched = Watched {
                 publisher: Publisher { script, editions },
                 watch: Watch::new(Arc::clone(agency), Mode::Continuous),
-                logs: agency.feeds.iter().map(|feed| FeedLog::new(feed, None)).collect(),
+                logs: agency.feeds.iter().map(|feed| FeedLog::new(agency, feed, None)).collect(),
             };
             let own = incidents.iter().filter(|it| it.agency == agency.id).cloned().collect();
             let effects = watched.watch.restore(|feed| states.get(&agency[feed].id).cloned(), own, now);

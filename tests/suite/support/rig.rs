@@ -90,7 +90,11 @@ impl Rig {
             latest: HashMap::new(),
             saved: HashMap::new(),
             refreshed_at: now,
-            logs: config.agencies[0].feeds.iter().map(|feed| FeedLog::new(feed, None)).collect(),
+            logs: config.agencies[0]
+                .feeds
+                .iter()
+                .map(|feed| FeedLog::new(&config.agencies[0], feed, None))
+                .collect(),
             backlog: Backlog::default(),
         }
     }
