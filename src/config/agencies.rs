@@ -10,11 +10,20 @@ use super::file::{self, OneOrMany, Text, items};
 use super::values::{parse_address, parse_share, parse_size, parse_zone};
 use super::{Reader, Spot};
 use crate::model::text::printable;
-use crate::model::{Agency, Feed, FeedId, FeedKind, Redactor, RuleSetting, Settings};
+use crate::model::{Agency, Cadence, Feed, FeedId, FeedKind, Redactor, RuleSetting, Settings, Target};
 use crate::rules::Rule;
 
 /// Any faster is a typo, and would get our address banned.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+
+fn parse_digest(text: &str) -> Result<Option<Cadence>, String> {
+    match text.to_lowercase().as_str() {
+        "weekly" | "true" | "yes" | "on" => Ok(Some(Cadence::Weekly)),
+        "monthly" => Ok(Some(Cadence::Monthly)),
+        "off" | "false" | "no" => Ok(None),
+        _ => Err("expected weekly, monthly or off".to_owned()),
+    }
+}
 
 impl Reader<'_> {
     pub(super) fn agencies(
@@ -22,7 +31,8 @@ impl Reader<'_> {
         file: &file::File,
         templates_dir: Option<&std::path::Path>,
     ) -> Vec<Arc<Agency>> {
-        let built_in = Arc::new(Settings::default());
+        let targets = self.targets(&file.targets).unwrap_or(Target::USUAL.into());
+        let built_in = Arc::new(Settings { targets, ..Settings::default() });
         let defaults =
             file.defaults.as_ref().map_or(Arc::clone(&built_in), |it| self.settings(it, &built_in));
         let mut first_uses: HashMap<String, Spot> = HashMap::new();
@@ -113,7 +123,7 @@ impl Reader<'_> {
             timezone: self.parse(&entry.timezone, parse_zone),
             contacts: self.addresses(&entry.contacts),
             subscribers: self.addresses(&entry.subscribers),
-            digest: entry.digest.unwrap_or(false),
+            digest: self.parse(&entry.digest, parse_digest).flatten(),
             feeds,
             secrets,
         }
@@ -159,6 +169,7 @@ impl Reader<'_> {
         settings.minimum_trips = entry.minimum_trips.unwrap_or(settings.minimum_trips);
         settings.measure_accuracy = entry.measure_accuracy.unwrap_or(settings.measure_accuracy);
         settings.only_deviations = entry.only_deviations.unwrap_or(settings.only_deviations);
+        settings.targets = self.targets(&entry.targets).unwrap_or(settings.targets);
 
         let graded =
             entry.severity.iter().flatten().map(|(rule, word)| (rule.as_str(), word.text.as_str(), word.at));

@@ -65,6 +65,8 @@ pub(super) struct File {
     pub retention: Option<Retention>,
     /// The most requests to each host, such as `api.example.org: 60/h`.
     pub rate_limits: Option<BTreeMap<String, Text>>,
+    /// The same as under `defaults`.
+    pub targets: Option<Targets>,
     /// An agency or a feed can override each of these.
     pub defaults: Option<Settings>,
     pub agencies: Vec<Agency>,
@@ -186,6 +188,15 @@ pub(super) struct Settings {
     /// A rule's severity, by name or code.
     #[schemars(with = "Option<BTreeMap<String, SeverityWord>>")]
     pub severity: Option<BTreeMap<String, Text>>,
+    /// What scorecards hold it to: a map such as `uptime: 99.5%`, or `california`. Default: best-practices
+    pub targets: Option<Targets>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum Targets {
+    Named(Text),
+    Limits(BTreeMap<String, Text>),
 }
 
 /// A [`Text`] for which editors offer the severities.
@@ -198,6 +209,19 @@ impl JsonSchema for SeverityWord {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({ "type": "string", "enum": RuleSetting::WORDS.map(|(word, _)| word), LOCATED: true })
+    }
+}
+
+/// A [`Text`] for which editors also accept `true` and `false`.
+struct DigestWord;
+
+impl JsonSchema for DigestWord {
+    fn schema_name() -> Cow<'static, str> {
+        "Digest".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "boolean"], LOCATED: true })
     }
 }
 
@@ -224,8 +248,9 @@ pub(super) struct Agency {
     pub language: Option<Text>,
     /// Used where the schedule has none.
     pub timezone: Option<Text>,
-    /// Whether subscribers get the weekly digest until they choose for themselves.
-    pub digest: Option<bool>,
+    /// The digest that subscribers get until they choose for themselves: weekly (or true), monthly or off.
+    #[schemars(with = "Option<DigestWord>")]
+    pub digest: Option<Text>,
     #[serde(flatten)]
     pub settings: Settings,
 }

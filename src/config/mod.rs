@@ -6,6 +6,7 @@ mod file;
 mod service;
 mod shape;
 mod sources;
+mod targets;
 mod values;
 mod yaml;
 

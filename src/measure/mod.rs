@@ -9,6 +9,7 @@ mod losses;
 mod positions;
 mod predictions;
 mod reading;
+pub mod scorecard;
 mod service;
 mod tally;
 mod totals;

@@ -21,12 +21,21 @@ pub struct Agency {
     pub timezone: Option<TimeZone>,
     pub contacts: Vec<String>,
     pub subscribers: Vec<String>,
-    /// Whether subscribers get the weekly digest until they choose for themselves.
-    pub digest: bool,
+    /// The digest that subscribers get until they choose for themselves.
+    pub digest: Option<Cadence>,
     /// Schedules first.
     pub feeds: Vec<Feed>,
     /// The secrets of all its feeds.
     pub secrets: Redactor,
+}
+
+/// How often a digest comes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cadence {
+    #[default]
+    Weekly,
+    Monthly,
 }
 
 impl std::ops::Index<FeedIndex> for Agency {
@@ -43,6 +52,12 @@ impl Agency {
 
     pub fn index_of(&self, id: &FeedId) -> Option<FeedIndex> {
         self.feeds.iter().position(|feed| feed.id == *id).map(FeedIndex)
+    }
+
+    /// The kind of feed that it is judged by first: predictions, where it has them.
+    pub fn main_kind(&self) -> FeedKind {
+        let realtime = self.feeds.iter().map(|feed| feed.kind).filter(|kind| *kind != FeedKind::Schedule);
+        realtime.min().unwrap_or(FeedKind::TripUpdates)
     }
 
     /// Whether the two differ in nothing but who is told, and how.

@@ -107,7 +107,8 @@ display_as_serialized!(
     FindingKind,
     super::State,
     super::Ending,
-    super::Reason
+    super::Reason,
+    super::Metric
 );
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

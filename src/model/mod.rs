@@ -17,10 +17,11 @@ mod rewrite;
 mod secret;
 mod settings;
 pub mod sniff;
+mod targets;
 pub mod text;
 mod time;
 
-pub use agency::{Agency, Feed, FeedKind, Place, Source, Withholding};
+pub use agency::{Agency, Cadence, Feed, FeedKind, Place, Source, Withholding};
 pub use finding::{
     Blame, Cause, Collapse, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
     WrongPrediction,
@@ -36,6 +37,7 @@ pub use poll::{Failure, FailureKind, Poll, Validators};
 pub use rewrite::{Rewrite, Trim};
 pub use secret::{Redactor, Secret};
 pub use settings::{RuleSetting, Sample, Settings};
+pub use targets::{Metric, Target, Unit};
 pub use time::Time;
 
 /// A value, and since when it has been the same.
@@ -82,4 +84,9 @@ pub fn random_token() -> String {
 pub fn share(part: impl TryInto<u64>, whole: impl TryInto<u64>) -> Option<f64> {
     let (part, whole) = (part.try_into().ok()?, whole.try_into().ok()?);
     (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// A share as JSON gives it, to four places.
+pub fn rounded(share: Option<f64>) -> Option<f64> {
+    share.map(|share| (share * 1e4).round() / 1e4)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{RuleId, Severity};
+use super::{RuleId, Severity, Target};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -33,6 +33,7 @@ pub struct Settings {
     pub only_deviations: bool,
     pub measure_accuracy: bool,
     pub rules: BTreeMap<RuleId, RuleSetting>,
+    pub targets: Vec<Target>,
 }
 
 impl Default for Settings {
@@ -57,6 +58,7 @@ impl Default for Settings {
             only_deviations: false,
             measure_accuracy: true,
             rules: BTreeMap::new(),
+            targets: Target::USUAL.into(),
         }
     }
 }

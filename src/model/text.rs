@@ -61,6 +61,16 @@ pub fn percent(share: f64) -> String {
     format!("{}%", if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded })
 }
 
+/// To a tenth of a percent, and never rounded up: not to 100%, nor to a target that was missed.
+pub fn precise_percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0 + 1e-9).floor() / 10.0)
+}
+
+/// Keeps a spreadsheet from running a cell as a formula.
+pub fn spreadsheet_text(cell: &str) -> String {
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell.to_owned() }
+}
+
 /// The candidate that `typed` most likely meant.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();

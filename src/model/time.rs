@@ -55,6 +55,11 @@ impl Time {
         self.in_zone(zone).date()
     }
 
+    /// RFC 3339, as a clock in that zone reads.
+    pub fn with_offset(self, zone: &TimeZone) -> String {
+        self.in_zone(zone).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+    }
+
     pub fn format_utc(self, pattern: &str) -> String {
         self.in_zone(&TimeZone::UTC).strftime(pattern).to_string()
     }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::{Channel, Consent, Ledger, Preferences, Recipient, ReportKind, Told};
 use crate::config::Config;
-use crate::model::{Agency, AgencyId, FeedKind, IncidentId, Time};
+use crate::model::{Agency, AgencyId, Cadence, FeedKind, IncidentId, Time};
 
 pub(super) const DAY: Duration = Duration::from_hours(24);
 
@@ -63,7 +63,11 @@ pub(super) fn standing(
     let Some(id) = agency else {
         // Ops are never suspended: nobody would be left to tell.
         let is_listed = config.ops.addresses().any(|it| it == address);
-        return if is_listed { Standing::Subscriber(Preferences::usual(true)) } else { unlisted };
+        return if is_listed {
+            Standing::Subscriber(Preferences::usual(Some(Cadence::Weekly)))
+        } else {
+            unlisted
+        };
     };
     let Some(agency) = configured else { return unlisted };
     let subscription = ledger.subscriptions.get(&(id.clone(), address.clone())).cloned().unwrap_or_default();
@@ -97,7 +101,7 @@ impl Letter<'_> {
             Standing::Stranger(preferences) if self.envelope.invites => preferences,
             // Format 1 counted a contact as asked once the report was queued, and stored no envelope.
             Standing::Asked if self.envelope.zone.is_none() && self.kind == ReportKind::Opened => {
-                Preferences::usual(false)
+                Preferences::usual(None)
             }
             Standing::Stranger(_) | Standing::Asked => {
                 return Clearance::Never("the contact has not subscribed");

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, News, Report, Subject};
-use crate::model::{AgencyId, FeedKind, Harm, Incident, IncidentId, Notice, Time};
+use crate::model::{AgencyId, Cadence, FeedKind, Harm, Incident, IncidentId, Notice, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
@@ -108,6 +108,7 @@ pub enum Consent {
 pub struct Preferences {
     pub incidents: bool,
     pub digests: bool,
+    pub cadence: Cadence,
     /// Ids or names; all routes if empty.
     pub routes: Vec<String>,
     /// From and until, in the agency's local hours; any time if absent.
@@ -115,8 +116,9 @@ pub struct Preferences {
 }
 
 impl Preferences {
-    pub fn usual(digests: bool) -> Self {
-        Self { incidents: true, digests, routes: Vec::new(), hours: None }
+    pub fn usual(digest: Option<Cadence>) -> Self {
+        let cadence = digest.unwrap_or_default();
+        Self { incidents: true, digests: digest.is_some(), cadence, routes: Vec::new(), hours: None }
     }
 
     /// A fault of the whole feed concerns every route.

@@ -145,7 +145,7 @@ fn a_subscriber_can_choose_routes_hours_or_no_incidents() {
         });
         sent_to(&rig, SUBSCRIBER).first().map(|(minute, _)| *minute)
     };
-    let usual = || Preferences::usual(false);
+    let usual = || Preferences::usual(None);
     assert_eq!(
         ["2", "3"].map(|route| with(Preferences { routes: vec![route.into()], ..usual() })),
         [Some(4), None]

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Counts, FEWEST_RUNS, HORIZONS, Measured};
-use crate::model::{Agency, AgencyId, FeedKind};
+use crate::model::{Agency, AgencyId, FeedKind, rounded};
 
 /// The counts of a period, over all of an agency's feeds.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,10 +102,6 @@ pub struct GhostRuns {
     pub count: i64,
     pub of: i64,
     pub trip_ids: Vec<String>,
-}
-
-fn rounded(share: Option<f64>) -> Option<f64> {
-    share.map(|share| (share * 1e4).round() / 1e4)
 }
 
 fn why_not_measured(agency: &Agency, total: &Counts) -> &'static str {

@@ -21,7 +21,10 @@ stored!(Told for notify::Told {
     latest: String,
 });
 stored!(Acknowledgement for notify::Acknowledgement { at: Time, by: String });
-stored!(Preferences for notify::Preferences { incidents: bool, digests: bool, routes: Vec<String>, hours: Option<(i8, i8)> });
+stored!(Preferences for notify::Preferences {
+    incidents: bool, digests: bool, #[serde(default)] cadence: crate::model::Cadence, routes: Vec<String>,
+    hours: Option<(i8, i8)>,
+});
 stored!(Silence for notify::Silence {
     id: String,
     agency: AgencyId,

@@ -106,6 +106,7 @@ stored_as_they_are!(
     crate::model::IncidentId,
     crate::model::RuleId,
     crate::model::FeedKind,
+    crate::model::Cadence,
     crate::model::Blame,
     crate::model::Severity,
     crate::model::Status,

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::model::{Agency, Incident, Time};
+use crate::model::{Agency, Cadence, Incident, Time};
 use crate::notify::{Acknowledgement, Consent, Preferences};
 use crate::render::{Action, Link, Locale};
 use crate::robot::Robot;
@@ -85,6 +85,9 @@ impl Opened {
         let words = [
             "incidents",
             "digests",
+            "cadence",
+            "weekly",
+            "monthly",
             "routes",
             "hours",
             "from",
@@ -129,8 +132,8 @@ pub(super) async fn show(robot: App, Path((action, token)): Path<(String, String
             let key = (opened.agency_id().to_owned().into(), opened.link.recipient.address.clone());
             let chosen =
                 robot.store.audience().await?.subscriptions.remove(&key).and_then(|it| it.preferences);
-            let preferences = chosen
-                .unwrap_or(Preferences::usual(opened.agency.as_ref().is_some_and(|agency| agency.digest)));
+            let preferences =
+                chosen.unwrap_or(Preferences::usual(opened.agency.as_ref().and_then(|agency| agency.digest)));
             opened.page(
                 &robot,
                 "preferences",
@@ -150,6 +153,10 @@ fn preferences(form: &[u8]) -> Result<Preferences, Refusal> {
     Ok(Preferences {
         incidents: field(form, "incidents").is_some(),
         digests: field(form, "digests").is_some(),
+        cadence: match field(form, "cadence").as_deref() {
+            Some("monthly") => Cadence::Monthly,
+            _ => Cadence::Weekly,
+        },
         routes: routes
             .split([',', ';'])
             .map(str::trim)

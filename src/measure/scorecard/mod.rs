@@ -1,0 +1,130 @@
+//! An agency's figures for a period. Every command, page, digest and file that gives them has them from here.
+//! docs/scorecards.md defines each.
+
+mod details;
+mod fixes;
+mod history;
+mod period;
+mod summary;
+
+use itertools::Itertools;
+use jiff::civil::Date;
+use serde::Serialize;
+
+pub use details::{Day, Details, FeedCard, HorizonCard, IncidentCard, LostShare, RouteCard};
+pub use fixes::{Fix, Problem};
+pub use history::{FeedHistory, History};
+pub use period::{AskedPeriod, Period, Window};
+pub use summary::{Availability, Summary, TargetResult};
+
+use self::summary::{Scale, accuracy_of};
+use crate::model::{Agency, AgencyId, FeedKind, Target, rounded};
+
+/// Among fewer, a place would say too much about each of the others.
+const FEWEST_PEERS: usize = 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// One row of a table.
+    Brief,
+    Full,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Scorecard {
+    pub agency: AgencyId,
+    pub name: String,
+    /// With the agency's own offset. `to` is the moment after the last that counts.
+    pub from: String,
+    pub to: String,
+    pub first_day: Date,
+    pub last_day: Date,
+    pub timezone: String,
+    /// The kind of feed that the figures are of.
+    pub kind: FeedKind,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub targets: Vec<TargetResult>,
+    /// The share of the other agencies, in percent, that delivered no more.
+    pub percentile: Option<usize>,
+    /// Absent when nothing is known of the period before.
+    pub previous: Option<Previous>,
+    #[serde(flatten)]
+    pub details: Option<Details>,
+    #[serde(skip)]
+    pub window: Window,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Previous {
+    pub first_day: Date,
+    pub last_day: Date,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// What each agency delivered, of those for which that is known.
+pub type Peers = [(AgencyId, f64)];
+
+fn summary_of(kind: FeedKind, history: &History) -> Summary {
+    let figures = history.figures_of(kind);
+    let incidents = history.own_incidents().filter(|incident| incident.kind == kind).collect_vec();
+    let accuracy = accuracy_of(history.feeds_of(kind));
+    Summary::of(&figures, Scale::pooling(&figures), &accuracy, &incidents, &history.window)
+}
+
+fn percentile(agency: &AgencyId, delivered: f64, peers: &Peers) -> Option<usize> {
+    let others = peers.iter().filter(|(other, _)| other != agency).map(|(_, share)| rounded(Some(*share)));
+    let (count, no_better) =
+        (others.clone().count(), others.filter(|share| *share <= Some(delivered)).count());
+    (count >= FEWEST_PEERS).then(|| no_better * 100 / count)
+}
+
+impl Scorecard {
+    /// `before` is the history of the period before.
+    pub fn of(
+        agency: &Agency,
+        history: &History,
+        before: Option<&History>,
+        peers: &Peers,
+        depth: Depth,
+    ) -> Self {
+        let (kind, window) = (agency.main_kind(), &history.window);
+        let summary = summary_of(kind, history);
+        let first_feed = agency.feeds.iter().find(|feed| feed.kind == kind);
+        let targets = first_feed.map_or(&Target::USUAL[..], |feed| &feed.settings.targets);
+        let previous = before.map(|before| Previous {
+            first_day: before.window.period.first,
+            last_day: before.window.period.last,
+            summary: summary_of(kind, before),
+        });
+        Self {
+            agency: agency.id.clone(),
+            name: agency.name.clone(),
+            from: window.from.with_offset(&window.zone),
+            to: window.to.with_offset(&window.zone),
+            first_day: window.period.first,
+            last_day: window.period.last,
+            timezone: window.zone.iana_name().unwrap_or("UTC").to_owned(),
+            kind,
+            targets: summary.against(targets),
+            percentile: summary.availability.delivered.and_then(|own| percentile(&agency.id, own, peers)),
+            previous: previous.filter(|previous| previous.summary.availability.is_known()),
+            details: (depth == Depth::Full).then(|| Details::of(agency, history, &summary)),
+            summary,
+            window: window.clone(),
+        }
+    }
+
+    /// The targets that were met, and those that could be judged.
+    pub fn targets_met(&self) -> (usize, usize) {
+        let judged = self.targets.iter().filter_map(|target| target.met);
+        (judged.clone().filter(|met| *met).count(), judged.count())
+    }
+
+    /// Of `delivered`, since the period before.
+    pub fn change(&self) -> Option<f64> {
+        let before = self.previous.as_ref()?.summary.availability.delivered?;
+        rounded(Some(self.summary.availability.delivered? - before))
+    }
+}
