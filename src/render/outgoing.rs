@@ -8,8 +8,9 @@ use super::compose::Composer;
 use super::document::Document;
 use super::links::Links;
 use super::summary::Summariser;
-use super::{Action, Digest, Link, Locale, Templates};
+use super::{Action, CardView, Digest, Link, Locale, Templates};
 use crate::config::Config;
+use crate::measure::scorecard::Scorecard;
 use crate::model::{Time, random_token};
 use crate::notify::{Channel, Envelope, Recipient, Report, ReportKind, Subject};
 
@@ -44,6 +45,18 @@ pub struct Renderer<'a> {
 }
 
 impl<'a> Renderer<'a> {
+    /// In `language`, or else in its agency's own.
+    pub fn card_view(&self, card: &Scorecard, language: Option<&str>) -> CardView {
+        let own = self.config.agency(&card.agency).map(|agency| agency.language.as_str());
+        CardView::of(Locale { templates: self.templates, language: language.or(own).unwrap_or("en") }, card)
+    }
+
+    /// One HTML file that needs no other.
+    pub fn scorecard_file(&self, cards: &[Scorecard], language: Option<&str>) -> anyhow::Result<String> {
+        let cards: Vec<_> = cards.iter().map(|card| self.card_view(card, language)).collect();
+        self.templates.render("web/scorecard.html", &json!({ "cards": cards }))
+    }
+
     fn links<'b>(&self, recipient: &'b Recipient) -> Links<'b>
     where
         'a: 'b,
@@ -108,7 +121,7 @@ impl<'a> Renderer<'a> {
                 let [agency] = digest.agencies.as_slice() else {
                     anyhow::bail!("a digest for {id} must hold that agency alone")
                 };
-                let mut document = digest.for_agency(locale, agency);
+                let mut document = agency.for_agency(locale);
                 Composer { locale, agency: &agency.agency, links: &mut links }.close(&mut document, false);
                 document
             }

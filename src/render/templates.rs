@@ -22,10 +22,10 @@ pub struct Templates {
 
 type Sources = BTreeMap<String, String>;
 
-/// A phrase file holds one small template on each line: `key = text`.
+/// A phrase file holds one small template on each line: `key = text`. A language may have several.
 fn add_source(sources: &mut Sources, path: &str, content: &str) {
     let content = content.trim_start_matches('\u{feff}');
-    match path.strip_suffix("/phrases.txt") {
+    match path.strip_suffix("/phrases.txt").or(path.strip_suffix("/scorecard.txt")) {
         None => drop(sources.insert(path.to_owned(), content.to_owned())),
         Some(folder) => {
             let phrases =
@@ -77,6 +77,11 @@ fn compile(sources: &Sources) -> anyhow::Result<Tera> {
     tera.register_filter("thousands", |number: u64, _: Kwargs, _: &State| text::thousands(number));
     tera.register_filter("percent", |share: f64, _: Kwargs, _: &State| text::percent(share));
     tera.register_filter("span", |seconds: i64, _: Kwargs, _: &State| text::seconds(seconds));
+    // Tera's `capitalize` also lowers the rest, which would spoil a month or a time zone.
+    tera.register_filter("capitalize_first", |text: &str, _: Kwargs, _: &State| {
+        let mut characters = text.chars();
+        characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect::<String>()
+    });
     tera.register_filter("clip", |text: &str, arguments: Kwargs, _: &State| -> tera::TeraResult<String> {
         Ok(clip(text, arguments.must_get("length")?))
     });
@@ -116,6 +121,13 @@ impl Templates {
 
     pub fn take_problem(&self) -> Option<String> {
         lock(&self.problems).pop()
+    }
+
+    pub fn speaks(&self, language: &str) -> bool {
+        let has_phrases = |name: &str| {
+            name.strip_prefix("email/").and_then(|it| it.split_once('/')).is_some_and(|it| it.0 == language)
+        };
+        self.custom.as_ref().unwrap_or(&self.built_in).get_template_names().any(has_phrases)
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -1,6 +1,7 @@
-//! Working out which digests are due, and gathering their figures.
+//! Working out which digests are due, and gathering what they say.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,16 +9,50 @@ use croner::Cron;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
-use crate::model::{Agency, Blame, Doubt, FeedKind, Incident, Severity, Time};
-use crate::notify::addressees;
-use crate::render::{AgencyDigest, Digest, FeedDigest, Renderer};
+use crate::config::Config;
+use crate::measure::scorecard::{Depth, Period};
+use crate::model::{Agency, Blame, Cadence, FeedId, Severity, Time};
+use crate::notify::{Recipient, addressees};
+use crate::render::{AgencyDigest, Digest, Renderer};
 use crate::rules::named;
-use crate::store::{IncidentFilter, Store, WatchedFeed};
+use crate::schedule::add_days;
+use crate::store::{FeedDetail, IncidentFilter, Share, Store};
+use crate::watch::SavedState;
 
-/// The latest time, not after `now`, that a cron expression names in a zone.
-fn latest(cron: &Cron, zone: &TimeZone, now: Time) -> Option<Time> {
-    let found = cron.find_previous_occurrence(&now.whole_seconds().in_zone(zone), true).ok()?;
-    Some(Time::from_unix(found.timestamp().as_second()))
+static MONTHLY: LazyLock<Option<Cron>> = LazyLock::new(|| "0 8 1 * *".parse().ok());
+const LONGEST: Duration = Duration::from_hours(31 * 24);
+
+/// One recurring digest, and who gets it.
+struct Series<'a> {
+    /// Absent for ops.
+    agency: Option<&'a Arc<Agency>>,
+    cadence: Cadence,
+    cron: &'a Cron,
+    zone: TimeZone,
+    recipients: Vec<Recipient>,
+}
+
+impl Series<'_> {
+    fn job(&self) -> String {
+        let name = if self.cadence == Cadence::Monthly { "monthly-digest" } else { "digest" };
+        format!("{name}/{}", self.agency.map_or("", |agency| &agency.id))
+    }
+
+    /// The latest time, not after `now`, at which one was due.
+    fn latest(&self, now: Time) -> Option<Time> {
+        let found =
+            self.cron.find_previous_occurrence(&now.whole_seconds().in_zone(&self.zone), true).ok()?;
+        Some(Time::from_unix(found.timestamp().as_second()))
+    }
+
+    /// The whole days that have ended since the one before; if none has, today so far.
+    fn period(&self, before: Time, due: Time, zone: &TimeZone) -> Period {
+        let (first, today) = (before.max(due - LONGEST).date_in(zone), due.date_in(zone));
+        match self.cadence {
+            Cadence::Monthly => Period::month_of(today).before(),
+            Cadence::Weekly => Period { first, last: add_days(today, -1).max(first) },
+        }
+    }
 }
 
 /// Queues each digest whose time has come since it was last due: one, however long we were away.
@@ -29,38 +64,40 @@ pub async fn queue_digests(
     now: Time,
 ) -> Result<usize> {
     let (config, audience, jobs) = (renderer.config, store.audience().await?, store.jobs().await?);
-    let agencies = config.agencies.iter().map(Some);
+    let mut all = Vec::new();
+    for agency in std::iter::once(None).chain(config.agencies.iter().map(Some)) {
+        let mut readers = addressees(config, &audience, agency.map(|agency| &**agency));
+        readers.retain(|reader| reader.preferences.digests && !reader.is_stranger);
+        let usual = if agency.is_some() { &config.mail.digest } else { &config.ops.digest };
+        let Some(usual) = usual else { continue };
+        for (cadence, cron) in [(Cadence::Weekly, Some(usual)), (Cadence::Monthly, MONTHLY.as_ref())] {
+            let wanting = readers.iter().filter(|reader| reader.preferences.cadence == cadence);
+            let recipients = wanting.map(|reader| reader.recipient.clone()).collect_vec();
+            if let Some(cron) = cron
+                && !recipients.is_empty()
+            {
+                let zone = agency.map_or_else(|| config.ops.timezone.clone(), |agency| zone_of(agency));
+                all.push(Series { agency, cadence, cron, zone, recipients });
+            }
+        }
+    }
     let mut queued = 0;
-    for agency in std::iter::once(None).chain(agencies).collect::<Vec<_>>() {
-        let mut addressees = addressees(config, &audience, agency.map(|agency| &**agency));
-        addressees.retain(|reader| reader.preferences.digests && !reader.is_stranger);
-        let cron = if agency.is_some() { &config.mail.digest } else { &config.ops.digest };
-        let Some(cron) = cron.as_ref().filter(|_| !addressees.is_empty()) else { continue };
-        let zone = agency.map_or_else(|| config.ops.timezone.clone(), |agency| zone_of(agency));
-        let job = format!("digest/{}", agency.map_or("", |agency| &agency.id));
+    for series in &all {
         // A time far ahead was written under a wrong clock.
-        let last = jobs.get(&job).copied().filter(|last| *last < now + Duration::from_hours(24));
-        let due = latest(cron, &zone, now).filter(|due| last.is_some_and(|last| *due > last));
-        if last.is_some() && due.is_none() {
+        let before =
+            jobs.get(&series.job()).copied().filter(|before| *before < now + Duration::from_hours(24));
+        let due = series.latest(now).filter(|due| before.is_some_and(|before| *due > before));
+        if before.is_some() && due.is_none() {
             continue;
         }
         let mut printed = Vec::new();
-        if let Some((last, due)) = last.zip(due) {
-            let period = (last.max(due - Duration::from_hours(31 * 24)), due);
-            let covered = agency.map_or(config.agencies.as_slice(), std::slice::from_ref);
-            let digest = Digest {
-                from: period.0,
-                to: due,
-                zone,
-                agencies: gather(store, covered, agency.map(|it| it.id.as_str()), period).await?,
-            };
-            printed = addressees
-                .iter()
-                .map(|reader| renderer.digest(&digest, &reader.recipient, now))
-                .try_collect()?;
+        if let Some((before, due)) = before.zip(due)
+            && let Some(digest) = gather(store, config, series, before, due).await?
+        {
+            printed = series.recipients.iter().map(|it| renderer.digest(&digest, it, now)).try_collect()?;
         }
         let mut tx = store.lead(holder, now).await?;
-        tx.set_job(&job, due.unwrap_or(now)).await?;
+        tx.set_job(&series.job(), due.unwrap_or(now)).await?;
         for printed in &printed {
             tx.enqueue(printed).await?;
         }
@@ -70,67 +107,80 @@ pub async fn queue_digests(
     Ok(queued)
 }
 
-/// `only` names the agency that the digest is for, which is not shown our own faults.
+/// Nothing for an agency that would be blamed for a feed which has never passed, and so may be our typo.
 async fn gather(
     store: &Store,
-    agencies: &[Arc<Agency>],
-    only: Option<&str>,
-    period: (Time, Time),
-) -> Result<Vec<AgencyDigest>> {
+    config: &Config,
+    series: &Series<'_>,
+    before: Time,
+    due: Time,
+) -> Result<Option<Digest>> {
+    let only = series.agency.map(|agency| agency.id.as_str());
+    let (agencies, depth) = match series.agency {
+        Some(agency) => (std::slice::from_ref(agency), Depth::Full),
+        None => (config.agencies.as_slice(), Depth::Brief),
+    };
+    let period_in = |zone: &TimeZone| series.period(before, due, zone);
+    let cards = store.scorecards(config, agencies, period_in, depth, due).await?;
+    let mut listed = cards.iter().flat_map(|card| &card.details).flat_map(|details| &details.incident_list);
+    if listed.any(|it| it.ending.is_none() && !it.incident.proof.has_passed)
+        && config.ops.addresses().next().is_some()
+    {
+        return Ok(None);
+    }
+    let since = before.max(due - LONGEST);
     let (details, states) = (store.details(only).await?, store.states(only).await?);
     let mut incidents =
-        store.incidents(&IncidentFilter { agency: only, ..IncidentFilter::open_since(period.0) }).await?;
-    let is_theirs = |it: &Incident| {
-        it.blame == Blame::Agency && it.proof.has_passed && it.proof.doubt != Some(Doubt::NoWitness)
-    };
-    incidents.retain(|it| {
-        it.opened_at() < period.1 && it.proof.seen_in_service && (only.is_none() || is_theirs(it))
-    });
+        store.incidents(&IncidentFilter { agency: only, ..IncidentFilter::open_since(since) }).await?;
+    incidents.retain(|it| it.opened_at() < due && it.proof.seen_in_service);
     let mut incidents = incidents.into_iter().into_group_map_by(|incident| incident.agency.clone());
     let mut digests = Vec::new();
-    for agency in agencies {
+    for (agency, scorecard) in agencies.iter().zip(cards) {
         let mut digest = AgencyDigest {
             agency: Arc::clone(agency),
-            feeds: Vec::new(),
+            link: link(store, config, series, agency, scorecard.window.period, due).await?,
+            scorecard,
             incidents: incidents.remove(&agency.id).unwrap_or_default(),
             expires: None,
-            schedule_errors: Vec::new(),
+            errors: Vec::new(),
         };
-        for feed in &agency.feeds {
-            let findings = details.get(&feed.id).map_or(&[][..], |detail| &detail.findings);
-            let current = findings
-                .iter()
-                .filter(|it| it.severity == Severity::Error && it.blame == Blame::Agency)
-                .map(|it| &it.rule);
-            let earlier =
-                states.get(&feed.id).into_iter().flat_map(|state| state.errors.seen_since(period.0));
-            let errors: Vec<_> = current.chain(earlier).unique().cloned().collect();
-            if feed.kind == FeedKind::Schedule {
-                let expiring = findings.iter().find(|finding| finding.rule == named::SCHEDULE_EXPIRING.id());
-                digest.expires = digest.expires.or(expiring.and_then(|finding| finding.date));
-                digest.schedule_errors.extend(errors);
-            } else {
-                digest.feeds.push(FeedDigest {
-                    kind: feed.kind,
-                    totals: store.totals(&feed.id, period).await?,
-                    errors,
-                });
-            }
-        }
-        // A feed that has moved keeps its history under its old address.
-        let is_former = |it: &WatchedFeed| it.kind != FeedKind::Schedule && agency.index_of(&it.id).is_none();
-        for former in store.watched_feeds(Some(&agency.id)).await?.into_iter().filter(is_former) {
-            let totals = store.totals(&former.id, period).await?;
-            let mut of_its_kind = digest.feeds.iter_mut().filter(|feed| feed.kind == former.kind);
-            match (of_its_kind.next(), of_its_kind.next()) {
-                (Some(successor), None) => successor.totals += totals,
-                _ if totals.polls > 0 => {
-                    digest.feeds.push(FeedDigest { kind: former.kind, totals, errors: Vec::new() })
-                }
-                _ => {}
-            }
-        }
+        add_findings(&mut digest, &details, &states, since);
         digests.push(digest);
     }
-    Ok(digests)
+    Ok(Some(Digest { period: period_in(&series.zone), zone: series.zone.clone(), agencies: digests }))
+}
+
+fn add_findings(
+    digest: &mut AgencyDigest,
+    details: &HashMap<FeedId, FeedDetail>,
+    states: &HashMap<FeedId, SavedState>,
+    since: Time,
+) {
+    let feeds = || digest.agency.feeds.iter().map(|feed| &feed.id);
+    let findings = || feeds().filter_map(|feed| details.get(feed)).flat_map(|detail| &detail.findings);
+    let current = findings().filter(|it| it.severity == Severity::Error && it.blame == Blame::Agency);
+    let earlier =
+        feeds().filter_map(|feed| states.get(feed)).flat_map(|state| state.errors.seen_since(since));
+    digest.errors = current.map(|it| &it.rule).chain(earlier).unique().cloned().collect();
+    digest.expires = findings().filter(|it| it.rule == named::SCHEDULE_EXPIRING.id()).find_map(|it| it.date);
+}
+
+/// For ops the dashboard's page, and for an agency the read-only link that all its digests carry.
+async fn link(
+    store: &Store,
+    config: &Config,
+    series: &Series<'_>,
+    agency: &Agency,
+    period: Period,
+    now: Time,
+) -> Result<Option<String>> {
+    let Some(base) = &config.web.public_url else { return Ok(None) };
+    let path = match series.agency {
+        None => format!("agencies/{}/scorecard", agency.id),
+        Some(_) => match store.shares(&agency.id).await?.iter().find(|it| it.note == Share::IN_DIGESTS) {
+            Some(share) => share.path(),
+            None => store.add_share(&agency.id, Share::IN_DIGESTS, now).await?.path(),
+        },
+    };
+    Ok(Some(format!("{base}/{path}?from={}&to={}", period.first, period.last)))
 }

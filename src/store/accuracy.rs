@@ -10,7 +10,8 @@ use sqlx::{AssertSqlSafe, Row};
 use super::sums::{Summed, day_number};
 use super::{FeedNumber, Store, Tx};
 use crate::measure::accuracy::{Counts, Measured, Sums};
-use crate::model::Time;
+use crate::measure::scorecard::Period;
+use crate::model::{FeedId, Time};
 
 static ADD_HOUR: LazyLock<String> = LazyLock::new(|| Counts::upsert("accuracy_hours", 4, "feed, start"));
 static ADD_DAY: LazyLock<String> = LazyLock::new(|| Counts::upsert("accuracy_days", 2, "feed, day"));
@@ -75,6 +76,21 @@ impl Store {
         );
         sums.ghost_ids = rows(ghosts).await?.iter().rev().map(|row| row.try_get(0)).try_collect()?;
         Ok(sums)
+    }
+
+    pub(super) async fn accuracy_by_route(
+        &self,
+        feed: &FeedId,
+        period: Period,
+    ) -> Result<Vec<(String, Counts)>> {
+        let sql = format!(
+            "SELECT route, {} FROM accuracy_routes WHERE feed = $1 AND day BETWEEN $2 AND $3 GROUP BY route",
+            *SUMS
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(FeedNumber::of(feed).0);
+        let rows =
+            query.bind(day_number(period.first)).bind(day_number(period.last)).fetch_all(self.sql()).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, Counts::read(row)?))).collect()
     }
 
     /// The totals of each agency that has any.

@@ -10,7 +10,7 @@ use sqlx::{AssertSqlSafe, Row};
 use super::{Store, Tx, stored};
 use crate::config::Config;
 use crate::measure::Totals;
-use crate::model::{AgencyId, FeedId, FeedKind, Time, short_hash};
+use crate::model::{Agency, AgencyId, Feed, FeedId, FeedKind, Time, short_hash};
 use crate::watch::NewHistory;
 
 /// The two widths of bucket, in seconds.
@@ -37,6 +37,17 @@ pub struct WatchedFeed {
     pub agency: AgencyId,
     pub kind: FeedKind,
     pub source: String,
+}
+
+impl WatchedFeed {
+    pub(super) fn of(agency: &Agency, feed: &Feed) -> Self {
+        Self {
+            id: feed.id.clone(),
+            agency: agency.id.clone(),
+            kind: feed.kind,
+            source: feed.source.shown.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -159,16 +170,5 @@ impl Store {
             Ok(Bucket { start, totals: Totals::from_values(values) })
         };
         query.fetch_all(self.sql()).await?.into_iter().map(bucket).collect()
-    }
-
-    /// The sum over a period, from the finest buckets that are still kept for it.
-    pub async fn totals(&self, feed: &FeedId, (from, to): (Time, Time)) -> Result<Totals> {
-        let width = if to.since(from).as_secs() <= 30 * 3600 { FINE } else { COARSE };
-        Ok(self
-            .history(feed, width, (from, to), i64::from(i32::MAX))
-            .await?
-            .first()
-            .map(|it| it.totals)
-            .unwrap_or_default())
     }
 }

@@ -16,6 +16,8 @@ mod outbox;
 mod renaming;
 mod retention;
 mod schedule_cache;
+mod scorecards;
+mod shares;
 mod stored;
 mod sums;
 mod unreadable;
@@ -37,6 +39,7 @@ pub use lease::{Lease, LeaseLost};
 pub use outbox::{Queued, ReportRow};
 pub use retention::Pruned;
 pub use schedule_cache::ScheduleCache;
+pub use shares::Share;
 pub use zones::Zones;
 
 use self::deadline::{Sql, within};

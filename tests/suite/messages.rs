@@ -4,10 +4,11 @@ use std::sync::{Arc, mpsc};
 
 use feedwatch::config::Config;
 use feedwatch::deliver::to_mime;
-use feedwatch::measure::Totals;
-use feedwatch::model::{Notice, RuleId};
+use feedwatch::measure::scorecard::{Depth, FeedHistory, History, Period, Scorecard, Window};
+use feedwatch::measure::{Figures, Totals};
+use feedwatch::model::{Notice, Reason, RuleId};
 use feedwatch::notify::{Channel, Item, News, Recipient, Report};
-use feedwatch::render::{AgencyDigest, Digest, FeedDigest, Outgoing, Renderer, Templates};
+use feedwatch::render::{AgencyDigest, Digest, Outgoing, Renderer, Templates};
 use feedwatch::rules::Rule;
 use jiff::civil::date;
 
@@ -208,19 +209,29 @@ fn digests_count_unwatched_time_as_unknown() {
             served_ms: 440,
             ..Totals::default()
         };
-        let agency = AgencyDigest {
-            agency: Arc::clone(&config.agencies[0]),
-            feeds: vec![FeedDigest {
-                kind: TripUpdates,
-                totals,
-                errors: vec![RuleId::of("times-go-backwards")],
+        let mut figures = Figures { totals, portion_ms: totals.watched_ms(), ..Figures::default() };
+        figures.lost_ms[Reason::Absent as usize] = 60;
+        figures.ages.add(12, hours(100));
+        let (town, to) = (&config.agencies[0], Time::from_unix(local("2027-01-11 08:00")));
+        let (feed, period) = (&town.feeds[1], Period::ending(date(2027, 1, 10), 7));
+        let history = History {
+            window: Window::up_to(to, period, day_city(1).zone),
+            feeds: vec![FeedHistory {
+                figures,
+                ..FeedHistory::empty(feed.id.clone(), feed.kind, String::new())
             }],
+            route_accuracy: Default::default(),
             incidents: vec![pick(&story(config), "data", "closed").items[0].incident.clone()],
-            expires: Some(date(2027, 1, 15)),
-            schedule_errors: Vec::new(),
         };
-        let [from, to] = ["2027-01-04 08:00", "2027-01-11 08:00"].map(|time| Time::from_unix(local(time)));
-        let digest = Digest { from, to, zone: day_city(1).zone, agencies: vec![agency] };
+        let agency = AgencyDigest {
+            agency: Arc::clone(town),
+            scorecard: Scorecard::of(town, &history, None, &[], Depth::Full),
+            link: Some("https://feeds.app.example/scorecard".to_owned()),
+            incidents: history.incidents,
+            expires: Some(date(2027, 1, 15)),
+            errors: vec![RuleId::of("times-go-backwards")],
+        };
+        let digest = Digest { period, zone: day_city(1).zone, agencies: vec![agency] };
         let recipient = Recipient {
             agency: to_agency.then(|| "town".to_owned().into()),
             address: "data@town.example".into(),

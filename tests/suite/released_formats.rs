@@ -84,6 +84,10 @@ async fn assert_history_is_kept(scratch: &Scratch) {
     let totals = store.history(&moor.unwrap().1.id, COARSE, hour, HOUR).await.unwrap()[0].totals;
     assert_eq!((totals.polls, totals.up_ms, totals.down_ms), (33, 41_977, 11_013));
     assert!((totals.match_rate().unwrap() - 132.0 / 198.0).abs() < 0.001);
+    let that_day = |zone: &_| feedwatch::measure::scorecard::Period::ending(hour.0.date_in(zone), 1);
+    let card =
+        store.scorecard(&config, moor.unwrap().0, that_day, hour.1).await.unwrap().summary.availability;
+    assert_eq!((card.up_seconds, card.down_seconds, card.match_rate), (42, 11, Some(0.6667)));
     store.close().await;
 }
 

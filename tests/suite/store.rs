@@ -1,6 +1,7 @@
 //! The store, on SQLite and on PostgreSQL alike.
 
 use feedwatch::config::Config;
+use feedwatch::measure::scorecard::Period;
 use feedwatch::measure::{Figures, Totals};
 use feedwatch::model::{FeedId, Incident, Notice, RuleId, Topic};
 use feedwatch::notify::{Consent, Preferences, Silence};
@@ -129,6 +130,10 @@ async fn history_adds_up_in_buckets_and_old_data_is_pruned(desk: Desk) {
         desk.store.prune_if_due(ME, at(NOW + day * DAY)).await.unwrap();
     }
     assert_eq!((polls(FINE).await, polls(COARSE).await, evidence().await), (vec![], vec![15], None));
+    let (config, january) = (&desk.setup.config, |_: &_| Period::month_of(jiff::civil::date(2027, 1, 1)));
+    let card = desk.store.scorecard(config, &config.agencies[0], january, at(NOW + 30 * DAY)).await.unwrap();
+    let days = card.details.unwrap().days;
+    assert_eq!((card.summary.availability.up_seconds, days[5].availability.up_seconds), (900, 900));
 }
 
 async fn digests_keep_local_time_across_a_clock_change_and_catch_up_once(desk: Desk) {
@@ -153,6 +158,39 @@ async fn digests_keep_local_time_across_a_clock_change_and_catch_up_once(desk: D
     assert_has(weekly.subject, "75");
 }
 
+async fn a_monthly_digest_is_for_the_month_and_carries_one_link_until_that_is_revoked(mut desk: Desk) {
+    desk.setup.config.web.public_url = Some("https://feeds.app.example".to_owned());
+    let monthly = Preferences::usual(Some(feedwatch::model::Cadence::Monthly));
+    desk.store.set_preferences("town", AGENCY_ADDRESS, &monthly).await.unwrap();
+    let totals = Totals { polls: 4, up_ms: 2_700_000, down_ms: 900_000, ..Totals::default() };
+    let noon = history(local("2027-01-02 12:00"), totals, &TimeZone::UTC);
+    desk.write(async |tx| tx.add_history(FeedNumber::of(desk.feed()), &noon).await).await;
+    let town = desk.setup.config.agencies[0].id.clone();
+    let digest_at = async |now: &str| {
+        desk.digests(now).await;
+        desk.send(local(now)).await;
+        (desk.agency_subjects().len(), desk.store.shares(&town).await.unwrap())
+    };
+    digest_at("2027-01-10 09:00").await;
+    assert_eq!(digest_at("2027-01-25 09:00").await, (0, Vec::new()));
+    let (_, first) = digest_at("2027-02-01 09:00").await;
+    let mail = desk.scratch.mail().into_iter().find(|mail| mail.to == AGENCY_ADDRESS).unwrap();
+    assert_has(&mail.subject, "75%");
+    assert_has(&mail.text, &format!("/{}?from=2027-01-01&to=2027-01-31", first[0].path()));
+    assert_eq!(digest_at("2027-03-01 09:00").await, (2, first.clone()));
+    assert!(desk.store.revoke_share(&town, &first[0].token).await.unwrap());
+    assert_eq!(desk.store.share(&first[0].token).await.unwrap(), None);
+    assert_ne!(digest_at("2027-04-01 09:00").await.1[0].token, first[0].token);
+}
+
+async fn an_agency_gets_no_digest_while_a_feed_that_never_passed_may_be_our_typo(desk: Desk) {
+    let mut unproven = incident();
+    unproven.proof.has_passed = false;
+    desk.write(async |tx| tx.put_incident(&unproven).await).await;
+    desk.digests("2027-01-05 07:00").await;
+    assert_eq!(desk.digests("2027-01-11 08:00").await, 1, "only ops");
+}
+
 async fn figures_are_weighted_by_time_and_kept_by_route_and_by_rule(desk: Desk) {
     let city = day_city(2);
     let mut rig = Rig::city(&city, NOW);
@@ -160,7 +198,8 @@ async fn figures_are_weighted_by_time_and_kept_by_route_and_by_rule(desk: Desk) 
     rig.run_renamed(&city, 1.0, 24 * MINUTE);
     rig.run_healthy(&city, 36 * MINUTE);
     desk.write(async |tx| rig.take_backlog().write(tx, at(rig.now)).await).await;
-    let totals = desk.store.totals(desk.feed(), (at(NOW), at(NOW + DAY))).await.unwrap();
+    let totals =
+        desk.store.history(desk.feed(), FINE, (at(NOW), at(NOW + DAY)), DAY).await.unwrap()[0].totals;
     let today = at(NOW).date_in(&city.zone);
     let day = desk.store.breakdown(desk.feed(), today, today).await.unwrap();
     let route = &day.routes["C2"];
@@ -234,7 +273,8 @@ async fn a_report_that_is_silenced_in_the_outbox_is_withdrawn_and_written_afresh
 }
 
 async fn a_notice_and_a_digest_wait_for_the_end_of_a_silence_and_for_the_chosen_hours(desk: Desk) {
-    let preferences = Preferences { hours: Some((12, 17)), ..Preferences::usual(true) };
+    let preferences =
+        Preferences { hours: Some((12, 17)), ..Preferences::usual(Some(feedwatch::model::Cadence::Weekly)) };
     desk.store.set_preferences("town", AGENCY_ADDRESS, &preferences).await.unwrap();
     desk.digests("2027-01-10 07:00").await;
     desk.digests("2027-01-11 08:00").await;
@@ -340,6 +380,8 @@ on_both_databases!(
     an_incident_comes_back_whole_and_is_reported_once,
     history_adds_up_in_buckets_and_old_data_is_pruned,
     digests_keep_local_time_across_a_clock_change_and_catch_up_once,
+    a_monthly_digest_is_for_the_month_and_carries_one_link_until_that_is_revoked,
+    an_agency_gets_no_digest_while_a_feed_that_never_passed_may_be_our_typo,
     figures_are_weighted_by_time_and_kept_by_route_and_by_rule,
     a_day_in_a_half_hour_zone_ends_at_its_own_midnight,
     a_report_that_is_silenced_in_the_outbox_is_withdrawn_and_written_afresh_afterwards,
