@@ -9,9 +9,12 @@ mod import;
 mod lint;
 mod replay;
 mod run;
+mod scorecard;
+mod share;
 mod silence;
 mod status;
 mod style;
+mod table;
 mod test_mail;
 
 use std::io::Write;
@@ -85,6 +88,10 @@ enum Command {
     Lint(lint::Options),
     /// Show the open incidents and how each feed stands
     Status(status::Options),
+    /// Give each agency's figures for a period, against its targets
+    Scorecard(scorecard::Options),
+    /// Make, list or revoke read-only links to an agency's scorecard
+    Share(share::Options),
     /// Hold back the reports on an agency or an incident for a while
     Silence(silence::Options),
     /// Explain a rule, or list them all
@@ -149,6 +156,8 @@ async fn dispatch(command: Command, config: &Path) -> Result<Conclusion> {
         Command::Run(options) => run::run(options, config).await?,
         Command::Replay(options) => replay::run(options, config).await?,
         Command::Status(options) => status::run(&options, config).await?,
+        Command::Scorecard(options) => scorecard::run(options, config).await?,
+        Command::Share(options) => share::run(options, config).await?,
         Command::Silence(options) => silence::run(options, config).await?,
         Command::Explain(options) => explain::run(&options)?,
         Command::Import(options) => import::run(options)?,

@@ -103,7 +103,7 @@ fn as_json(replay: &Replay, config: &Config) -> Value {
         })
     };
     let feeds: Vec<_> = feeds(replay, config).map(feed).collect();
-    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.reporter.reports, "feeds": feeds, "accuracy": replay.accuracy })
+    json!({ "polls": replay.polls, "incidents": outlines, "reports": replay.reporter.reports, "feeds": feeds, "accuracy": replay.accuracy, "scorecards": replay.scorecards })
 }
 
 fn worst_first(summary: &FeedSummary) -> impl Iterator<Item = (&RuleId, &RuleSummary)> {
@@ -132,6 +132,8 @@ fn as_text(replay: &Replay, config: &Config) -> String {
     }
     let notices = reports.iter().filter(|report| report.incidents.is_empty());
     lines.extend(notices.map(|it| format!("\n{} notice to {} ({})", it.at, it.to, it.address)));
+    let known = replay.scorecards.iter().filter(|card| card.summary.availability.uptime.is_some());
+    lines.extend(known.map(super::scorecard::in_two_lines));
     for report in &replay.accuracy {
         let predicts = |(agency, feed, _): (&Agency, &Feed, _)| {
             agency.id == report.agency && feed.kind == FeedKind::TripUpdates

@@ -1,6 +1,7 @@
 //! Recorded polls in virtual time. They are read in batches, in which agencies are judged in parallel.
 
 mod file_names;
+mod history;
 mod playback;
 mod recording;
 mod summary;
@@ -16,6 +17,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use self::file_names::time_in_name;
+use self::history::VirtualHistory;
 pub use self::playback::{Schedules, download, play};
 use self::recording::Record;
 pub use self::recording::Recorder;
@@ -23,6 +25,7 @@ pub use self::summary::{FeedSummary, RuleSummary};
 pub use self::virtual_reporter::{Sent, VirtualReporter};
 use crate::config::Config;
 use crate::measure::accuracy::{AccuracyReport, Sums};
+use crate::measure::scorecard::{Depth, Scorecard, Window};
 use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
 use crate::schedule::{LoadOptions, Schedule};
 use crate::store::ScheduleCache;
@@ -96,13 +99,15 @@ struct Player<'a> {
     published: Published<'a>,
     summary: Vec<FeedSummary>,
     accuracy: Sums,
+    history: VirtualHistory,
     /// This batch's share: each with its place in the batch.
     queue: Vec<(usize, FeedIndex, Time, Fetch, HostHealth)>,
 }
 
 impl Player<'_> {
     fn run(&mut self) -> Vec<(usize, Time, Vec<Effect>)> {
-        let Self { watch, published, summary, accuracy, queue } = self;
+        let Self { watch, published, summary, accuracy, history, queue } = self;
+        let agency = Arc::clone(watch.agency());
         let step = |(order, feed, at, fetch, health)| {
             let event = match fetch {
                 Fetch::Poll(poll) => Event::polled(feed, poll, health),
@@ -117,11 +122,13 @@ impl Player<'_> {
             };
             let keep = |effect| match effect {
                 Effect::Incident(incident, _) => Some(Effect::Incident(incident, None)),
-                Effect::Judged(judged) => {
+                Effect::Judged(mut judged) => {
                     summary[judged.feed.0].add(&judged);
+                    history.enter(&agency, &mut judged);
                     None
                 }
-                Effect::Measured { counts, .. } => {
+                Effect::Measured { feed, counts } => {
+                    history.add_accuracy(feed, &counts);
                     accuracy.add(counts);
                     None
                 }
@@ -142,8 +149,9 @@ pub struct Replay<'a> {
     pub period: Option<(Time, Time)>,
     /// For each agency, one for each of its feeds.
     pub summaries: Vec<Vec<FeedSummary>>,
-    /// One for each agency.
+    /// One for each agency, as is the next.
     pub accuracy: Vec<AccuracyReport>,
+    pub scorecards: Vec<Scorecard>,
 }
 
 impl<'a> Replay<'a> {
@@ -158,6 +166,7 @@ impl<'a> Replay<'a> {
             period: None,
             summaries: Vec::new(),
             accuracy: Vec::new(),
+            scorecards: Vec::new(),
         }
     }
 
@@ -167,6 +176,7 @@ impl<'a> Replay<'a> {
             published: Published { cache, agency: Arc::clone(agency), latest: HashMap::new() },
             summary: agency.feeds.iter().map(|_| FeedSummary::default()).collect(),
             accuracy: Sums::default(),
+            history: VirtualHistory::new(agency),
             queue: Vec::new(),
         };
         self.config.agencies.iter().map(player).collect()
@@ -203,7 +213,7 @@ impl<'a> Replay<'a> {
             })
         };
         let records = files.iter().map(|file| recording::records(file)).flatten_ok().map(Result::flatten);
-        self.play(&mut self.players(Some(&cache)), records.filter_map_ok(entry), progress)?;
+        self.play(self.players(Some(&cache)), records.filter_map_ok(entry), progress)?;
         self.unmatched = unmatched;
         Ok(())
     }
@@ -249,12 +259,12 @@ impl<'a> Replay<'a> {
             let event = download(watch, published, feed, start);
             self.reporter.absorb(play(watch, published, event, start), start);
         }
-        self.play(&mut players, entries.into_iter().map(Ok), progress)
+        self.play(players, entries.into_iter().map(Ok), progress)
     }
 
     fn play(
         &mut self,
-        players: &mut [Player],
+        mut players: Vec<Player>,
         mut entries: impl Iterator<Item = Result<Entry>>,
         progress: &ProgressBar,
     ) -> Result<()> {
@@ -287,24 +297,43 @@ impl<'a> Replay<'a> {
             steps.into_iter().for_each(|(_, at, effects)| self.reporter.absorb(effects, at));
             progress.inc(bytes);
         }
-        for player in players {
-            let last = self.period.map_or_else(Time::default, |(_, last)| last);
+        self.finish(players);
+        Ok(())
+    }
+
+    fn finish(&mut self, mut players: Vec<Player>) {
+        let (first, last) = self.period.unwrap_or_default();
+        for player in &mut players {
             let open =
                 player.watch.save().into_iter().filter(|effect| matches!(effect, Effect::Incident(..)));
             self.reporter.absorb(open, last);
             for effect in player.watch.finish_accuracy(last) {
-                if let Effect::Measured { counts, .. } = effect {
+                if let Effect::Measured { feed, counts } = effect {
+                    player.history.add_accuracy(feed, &counts);
                     player.accuracy.add(counts);
                 }
             }
-            self.accuracy
-                .push(AccuracyReport::of(player.watch.agency(), std::mem::take(&mut player.accuracy)));
-            self.summaries.push(std::mem::take(&mut player.summary));
         }
         // What was only waiting for company at the last poll would still have gone.
-        self.period
-            .into_iter()
-            .for_each(|(_, last)| self.reporter.advance(last + self.config.mail.group_wait));
-        Ok(())
+        if self.period.is_some() {
+            self.reporter.advance(last + self.config.mail.group_wait);
+        }
+        let mut incidents =
+            self.reporter.incidents.values().cloned().into_group_map_by(|it| it.agency.clone());
+        let (mut histories, mut peers) = (Vec::new(), Vec::new());
+        for Player { watch, summary, accuracy, history, .. } in players {
+            let agency = watch.agency();
+            let window = Window::between(first, last, watch.zone());
+            let history = history.finish(window, incidents.remove(&agency.id).unwrap_or_default());
+            peers.extend(
+                history.figures_of(agency.main_kind()).delivered().map(|share| (agency.id.clone(), share)),
+            );
+            histories.push(history);
+            self.accuracy.push(AccuracyReport::of(agency, accuracy));
+            self.summaries.push(summary);
+        }
+        let each = self.config.agencies.iter().zip(&histories);
+        self.scorecards =
+            each.map(|(agency, history)| Scorecard::of(agency, history, None, &peers, Depth::Full)).collect();
     }
 }

@@ -14,7 +14,7 @@ const HANDED_ON_EVERY: Duration = Duration::from_mins(5);
 const ROUTES_HANDED_ON_EVERY: Duration = Duration::from_hours(1);
 
 impl Watch {
-    fn zone(&self) -> TimeZone {
+    pub fn zone(&self) -> TimeZone {
         let of_schedule = self.schedules.iter().find_map(|it| it.versions.in_force()?.zone.clone());
         of_schedule.or(self.agency.timezone.clone()).unwrap_or(TimeZone::UTC)
     }
