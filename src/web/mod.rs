@@ -9,6 +9,7 @@ mod guesses;
 mod links;
 mod monitoring;
 mod pages;
+mod period;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use api::{FeedResponse, IncidentResponse};
 
-use self::pages::{agency, incident, overview, uptime};
+use self::pages::{agency, incident, overview, scorecard, scorecards};
 use crate::model::limits;
 use crate::robot::Robot;
 
@@ -33,7 +34,13 @@ fn router(robot: Arc<Robot>) -> Router {
     let guarded = Router::new()
         .route("/", get(overview::show))
         .route("/agencies/{id}", get(agency::show))
-        .route("/agencies/{id}/uptime.csv", get(uptime::csv))
+        .route("/agencies/{id}/uptime.csv", get(scorecard::uptime_csv))
+        .route("/agencies/{id}/scorecard", get(scorecard::show))
+        .route("/agencies/{id}/scorecard.html", get(scorecard::file))
+        .route("/agencies/{id}/shares", post(scorecard::share))
+        .route("/agencies/{id}/shares/revoke", post(scorecard::revoke))
+        .route("/scorecards", get(scorecards::show))
+        .route("/scorecards.csv", get(scorecards::csv))
         .route("/incidents/{id}", get(incident::show))
         .route("/incidents/{id}/{action}", post(incident::act))
         .route("/evidence/{id}/{file}", get(evidence::for_ops))
@@ -42,6 +49,7 @@ fn router(robot: Arc<Robot>) -> Router {
         .route("/api/v1/feeds", get(api::feeds))
         .route("/api/v1/incidents", get(api::incidents))
         .route("/api/v1/incidents/{id}", get(api::incident))
+        .route("/api/v1/scorecards", get(api::scorecards::show))
         .route("/api/v1/status", get(api::status))
         .route("/metrics", get(monitoring::metrics))
         .fallback(async || answer::Refusal::not_found("page"))
@@ -50,6 +58,8 @@ fn router(robot: Arc<Robot>) -> Router {
         .route("/healthz", get(monitoring::health))
         .route("/t/{action}/{token}", get(links::show).post(links::act))
         .route("/t/{action}/{token}/{file}", get(links::download))
+        .route("/s/{token}", get(links::share::show))
+        .route("/s/{token}/badge.svg", get(links::share::badge))
         .merge(guarded)
         .layer(DefaultBodyLimit::max(limits::REQUEST_BODY_BYTES))
         .layer(middleware::map_response(access::harden))

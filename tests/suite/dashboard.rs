@@ -4,10 +4,17 @@ use base64::Engine;
 
 use crate::support::*;
 
-const GUARDED: [(&str, &str); 16] = [
+const GUARDED: [(&str, &str); 23] = [
     ("GET", "/"),
     ("GET", "/agencies/town"),
     ("GET", "/agencies/town/uptime.csv"),
+    ("GET", "/agencies/town/scorecard"),
+    ("GET", "/agencies/town/scorecard.html"),
+    ("POST", "/agencies/x/shares"),
+    ("POST", "/agencies/x/shares/revoke"),
+    ("GET", "/scorecards"),
+    ("GET", "/scorecards.csv"),
+    ("GET", "/api/v1/scorecards"),
     ("GET", "/incidents/x"),
     ("POST", "/incidents/x/acknowledge"),
     ("POST", "/incidents/x/silence"),
@@ -31,7 +38,8 @@ fn every_protected_route_refuses_a_request_without_the_password() {
     for (method, path) in GUARDED {
         assert_eq!(robot.request(method, path, &[], "").status, 401, "{path}");
         assert_eq!(robot.request(method, path, &["Authorization: Bearer open"], "").status, 401, "{path}");
-        assert_has("200 404", &robot.request(method, path, &[&basic], "").status.to_string());
+        let headers = [basic.as_str(), "Content-Type: application/x-www-form-urlencoded"];
+        assert_has("200 404", &robot.request(method, path, &headers, "token=x").status.to_string());
     }
     assert_eq!(robot.request("GET", "/healthz", &[], "").status, 200);
     assert_eq!(robot.request("GET", "/t/unsubscribe/guess", &[], "").status, 404);

@@ -2,6 +2,7 @@
 
 pub(super) mod accuracy;
 mod responses;
+pub(super) mod scorecards;
 mod status;
 
 use axum::Json;

@@ -1,5 +1,7 @@
 //! The pages behind the links in mail. Mail scanners open links, so only a POST changes anything.
 
+pub(super) mod share;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

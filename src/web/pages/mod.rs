@@ -6,5 +6,6 @@ mod chart;
 mod feed;
 pub mod incident;
 pub mod overview;
-pub mod uptime;
+pub mod scorecard;
+pub mod scorecards;
 pub mod views;
