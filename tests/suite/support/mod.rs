@@ -1,6 +1,7 @@
 //! Builders and harnesses.
 
 pub mod authority;
+pub mod days;
 pub mod feed;
 pub mod gtfs;
 pub mod mailroom;
