@@ -19,6 +19,8 @@ pub mod rules;
 
 pub mod watch;
 
+pub mod inspect;
+
 pub mod config;
 
 pub mod notify;

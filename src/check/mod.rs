@@ -23,7 +23,7 @@ use crate::model::{
 use crate::realtime::{Undecodable, decode, is_page};
 use crate::rules::Judgement;
 use crate::schedule::{self, Archive, LoadOptions, Schedule};
-use crate::watch::{Download, Effect, Event, HostHealth, Hosts, Judged, Mode, Polled, Version, Watch};
+use crate::watch::{Download, Effect, Event, HostHealth, Hosts, Judged, Look, Mode, Polled, Version, Watch};
 
 const AGENCIES_AT_ONCE: usize = 128;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -38,6 +38,8 @@ pub struct Row {
     pub version: Option<Version>,
     /// The incident that the robot would open, were the fault to last.
     pub incident: Option<Incident>,
+    /// For a realtime feed, if [`Checker::with_looks`] asked for it.
+    pub look: Option<Box<Look>>,
 }
 
 impl Row {
@@ -56,6 +58,7 @@ pub struct Checker {
     cache: Option<PathBuf>,
     loading: Semaphore,
     bars: MultiProgress,
+    gives_looks: bool,
 }
 
 /// A bar that only shows on a terminal.
@@ -73,7 +76,12 @@ impl Checker {
             cache,
             loading: Semaphore::new(cores()),
             bars: MultiProgress::new(),
+            gives_looks: false,
         }
+    }
+
+    pub fn with_looks(self) -> Self {
+        Self { gives_looks: true, ..self }
     }
 
     /// Rows come in the order of `agencies` and their feeds.
@@ -99,6 +107,7 @@ impl Checker {
                 now: polls.first().map_or_else(|| self.now(), |poll| poll.at),
                 schedules,
                 polls,
+                gives_looks: self.gives_looks,
             };
             // Whose fault a failure is depends on how the other hosts do, so that waits until all are in.
             (
@@ -246,6 +255,7 @@ struct Gathered {
     now: Time,
     schedules: Vec<Loaded>,
     polls: Vec<Poll>,
+    gives_looks: bool,
 }
 
 impl Gathered {
@@ -258,8 +268,9 @@ impl Gathered {
     }
 
     fn rows(self, healths: &[HostHealth]) -> Vec<Row> {
-        let Self { agency, now, schedules, polls } = self;
+        let Self { agency, now, schedules, polls, gives_looks } = self;
         let mut watch = Watch::new(Arc::clone(&agency), Mode::OneOff);
+        watch.give_looks(gives_looks);
         let mut feeds = agency.indexed_feeds().map(|(index, _)| index).zip(healths.iter().copied());
         let mut events = Vec::new();
         for (loaded, (feed, health)) in schedules.into_iter().zip(&mut feeds) {
@@ -292,6 +303,7 @@ impl Gathered {
             position: judged.feed,
             version: watch.published(judged.feed).cloned(),
             incident: judged.preview.map(|incident| *incident),
+            look: judged.look,
             outcome: judged.outcome,
             judgement: judged.judgement,
         };

@@ -6,6 +6,7 @@ mod demo;
 mod explain;
 mod feeds;
 mod import;
+mod inspect;
 mod lint;
 mod replay;
 mod run;
@@ -82,6 +83,8 @@ enum Command {
     Run(run::Options),
     /// Poll once and audit every trip; no database, no mail
     Check(check::Options),
+    /// Set the timetable beside what the feeds say, for a route, a trip, a stop or a vehicle
+    Inspect(inspect::Options),
     /// Play recorded polls in virtual time, and show the incidents and reports that would have followed
     Replay(replay::Options),
     /// Check the configuration, offline and without secrets
@@ -154,6 +157,7 @@ async fn dispatch(command: Command, config: &Path) -> Result<Conclusion> {
         Command::Lint(options) => return lint::run(&options, config),
         Command::Demo(options) => demo::run(options).await?,
         Command::Run(options) => run::run(options, config).await?,
+        Command::Inspect(options) => inspect::run(options, config).await?,
         Command::Replay(options) => replay::run(options, config).await?,
         Command::Status(options) => status::run(&options, config).await?,
         Command::Scorecard(options) => scorecard::run(options, config).await?,

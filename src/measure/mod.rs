@@ -2,9 +2,11 @@
 
 pub mod accuracy;
 mod ages;
+mod calls;
 mod closures;
 mod coverage;
 mod figures;
+mod listing;
 mod losses;
 mod positions;
 mod predictions;
@@ -15,8 +17,10 @@ mod tally;
 mod totals;
 
 pub use ages::Ages;
+pub use calls::{CallStatus, TimedCall, stated_calls, timed_calls};
 pub use coverage::{Coverage, RouteCoverage};
 pub use figures::{Breakdown, Figures, RouteTime, RuleTime};
+pub use listing::{Fate, ListedRun};
 pub use losses::{Excess, Extent, Losses};
 pub use predictions::whole_hours;
 pub use reading::{Reading, SnapshotReader};

@@ -130,7 +130,7 @@ impl<'a> Trip<'a> {
     }
 
     /// The update's place in the timetable. A stop id counts for more than a sequence, which is often miscounted.
-    fn locate(&self, update: &StopTimeUpdate, time: Option<i64>) -> Result<Option<usize>, Loss> {
+    pub fn locate(&self, update: &StopTimeUpdate, time: Option<i64>) -> Result<Option<usize>, Loss> {
         let Some(timetable) = self.timetable else { return Ok(None) };
         let schedule = self.run.schedule;
         let by_sequence = update.stop_sequence.and_then(|sequence| timetable.position_of(sequence));

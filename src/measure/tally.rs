@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::listing::{Fate, ListedRun};
 use super::reading::{Reading, RouteKey, RunReading, Stray, Tracking};
 use crate::model::{ByLoss, FeedKind, Loss, RouteRef, Served, Time};
 use crate::resolve::RunKey;
@@ -24,6 +25,8 @@ pub struct AgencyReadings<'a> {
     pub siblings: Vec<&'a Reading>,
     /// Every feed, of any kind.
     pub all: Vec<&'a Reading>,
+    /// Whether to keep each run, and not only their counts.
+    pub lists_runs: bool,
 }
 
 #[derive(Default)]
@@ -33,10 +36,12 @@ pub struct Tally {
     pub lost: Vec<LostRun>,
     /// How many vehicles have lately been seen to move.
     pub moving: usize,
+    /// Only where it is asked for.
+    pub(super) listed: Option<Vec<ListedRun>>,
 }
 
 pub struct RouteTally {
-    key: RouteKey,
+    pub(super) key: RouteKey,
     pub route: RouteRef,
     pub expected: usize,
     /// Ten minutes or half-way through.
@@ -138,7 +143,8 @@ type Paired = HashMap<(usize, TripIx), usize>;
 impl AgencyReadings<'_> {
     pub fn tally(&self, schedules: &[Arc<Schedule>], now: Time) -> Tally {
         let mut routes = BTreeMap::new();
-        let mut tally = Tally { moving: self.own.moves.len(), ..Tally::default() };
+        let listed = self.lists_runs.then(Vec::new);
+        let mut tally = Tally { moving: self.own.moves.len(), listed, ..Tally::default() };
         let mut paired = Paired::default();
         for (at, schedule) in schedules.iter().enumerate() {
             for day in schedule.days_at(now) {
@@ -149,9 +155,18 @@ impl AgencyReadings<'_> {
                 for twins in under_way {
                     let run = Expected { at, schedule, day: &day, twins };
                     let key = (at, schedule.trip(twins[0].trip).route);
-                    if let Some(is_cancelled) = self.awaited(&run, now) {
+                    let fate = if let Some(is_cancelled) = self.awaited(&run, now) {
                         let route = routes.entry(key).or_insert_with(|| RouteTally::new(key, schedule));
-                        tally.lost.extend(self.count(&run, is_cancelled, route, &mut paired, now));
+                        let lost = self.count(&run, is_cancelled, route, &mut paired, now);
+                        tally.lost.extend(lost);
+                        lost.map_or(Fate::Served, |lost| Fate::Lost(lost.loss))
+                    } else if schedule.runs_on_booking(twins[0].trip) {
+                        continue;
+                    } else {
+                        Fate::Cancelled
+                    };
+                    if let Some(listed) = &mut tally.listed {
+                        listed.extend(self.listed(&run, fate));
                     }
                 }
             }
@@ -167,6 +182,22 @@ impl AgencyReadings<'_> {
         }
         tally.routes = routes.into_values().collect();
         tally
+    }
+
+    fn listed(&self, run: &Expected, fate: Fate) -> Option<ListedRun> {
+        let is_on_time = |key| {
+            matches!(
+                self.own.runs.get(&key),
+                Some(RunReading::Served(Tracking::ExactlyOnTime | Tracking::Bare))
+            )
+        };
+        let key = run.keys().next()?;
+        Some(ListedRun {
+            key,
+            fate,
+            route: run.schedule.trip(key.trip).route,
+            is_exactly_on_time: run.keys().any(is_on_time),
+        })
     }
 
     /// Whether riders are waiting for the run; if so, whether a feed wrongly has it cancelled.

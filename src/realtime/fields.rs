@@ -14,8 +14,14 @@ pub(super) struct Field<'a> {
 }
 
 impl Field<'_> {
-    pub fn number(mut self) -> Option<u64> {
-        decode_varint(&mut self.value).ok().filter(|_| self.wire_type == WireType::Varint)
+    pub fn number(&self) -> Option<u64> {
+        decode_varint(&mut { self.value }).ok().filter(|_| self.wire_type == WireType::Varint)
+    }
+
+    /// The bytes of a number that has this fixed width.
+    pub fn fixed<const N: usize>(&self) -> Option<[u8; N]> {
+        let fits = matches!((self.wire_type, N), (WireType::ThirtyTwoBit, 4) | (WireType::SixtyFourBit, 8));
+        if fits { self.value.first_chunk().copied() } else { None }
     }
 }
 

@@ -3,6 +3,8 @@
 mod fields;
 mod keeping;
 mod meaning;
+mod raw;
+mod schema;
 pub mod wire;
 
 use bytes::Bytes;
@@ -11,6 +13,7 @@ use prost::Message;
 use fields::{Broken, Decoder, Field, contents, fields, parts};
 pub use keeping::{clean_copy, stand_in};
 pub use meaning::*;
+pub use raw::Raw;
 use wire::{FeedEntity, FeedHeader, StopTimeUpdate, TripUpdate};
 
 use crate::model::sniff::{Format, sniff};

@@ -2,6 +2,7 @@
 
 mod file_names;
 mod history;
+mod moment;
 mod playback;
 mod recording;
 mod summary;
@@ -18,6 +19,7 @@ use rayon::prelude::*;
 
 use self::file_names::time_in_name;
 use self::history::VirtualHistory;
+pub use self::moment::looks_at;
 pub use self::playback::{Schedules, download, play};
 use self::recording::Record;
 pub use self::recording::Recorder;
@@ -26,7 +28,7 @@ pub use self::virtual_reporter::{Sent, VirtualReporter};
 use crate::config::Config;
 use crate::measure::accuracy::{AccuracyReport, Sums};
 use crate::measure::scorecard::{Depth, Scorecard, Window};
-use crate::model::{Agency, Failure, FailureKind, FeedIndex, FeedKind, Place, Poll, Time, limits};
+use crate::model::{Agency, Failure, FailureKind, Feed, FeedIndex, FeedKind, Place, Poll, Time, limits};
 use crate::schedule::{LoadOptions, Schedule};
 use crate::store::ScheduleCache;
 use crate::watch::{Effect, Event, HostHealth, Hosts, Mode, Watch};
@@ -53,6 +55,15 @@ enum Fetch {
     Schedule(Result<String, Failure>),
 }
 
+impl Fetch {
+    fn health(&self, hosts: &mut Hosts, feed: &Feed) -> HostHealth {
+        match self {
+            Self::Poll(poll) => hosts.observe(feed, poll),
+            Self::Schedule(_) => HostHealth::default(),
+        }
+    }
+}
+
 impl Entry {
     fn read(self) -> Result<(usize, FeedIndex, Time, Fetch)> {
         let fetch = match self.stored {
@@ -77,6 +88,21 @@ struct Published<'a> {
     cache: Option<&'a ScheduleCache>,
     agency: Arc<Agency>,
     latest: HashMap<FeedIndex, Result<Arc<Schedule>, Failure>>,
+}
+
+impl Published<'_> {
+    fn event(&mut self, watch: &Watch, feed: FeedIndex, fetch: Fetch, health: HostHealth, at: Time) -> Event {
+        match fetch {
+            Fetch::Poll(poll) => Event::polled(feed, poll, health),
+            Fetch::Schedule(outcome) => {
+                let missing =
+                    || FailureKind::Local.because("the archive's copy of the schedule is missing or damaged");
+                let loaded = outcome.and_then(|hash| self.load(feed, &hash).ok_or_else(missing));
+                self.latest.insert(feed, loaded);
+                download(watch, self, feed, at)
+            }
+        }
+    }
 }
 
 impl Schedules for Published<'_> {
@@ -109,17 +135,7 @@ impl Player<'_> {
         let Self { watch, published, summary, accuracy, history, queue } = self;
         let agency = Arc::clone(watch.agency());
         let step = |(order, feed, at, fetch, health)| {
-            let event = match fetch {
-                Fetch::Poll(poll) => Event::polled(feed, poll, health),
-                Fetch::Schedule(outcome) => {
-                    let missing = || {
-                        FailureKind::Local.because("the archive's copy of the schedule is missing or damaged")
-                    };
-                    let loaded = outcome.and_then(|hash| published.load(feed, &hash).ok_or_else(missing));
-                    published.latest.insert(feed, loaded);
-                    download(watch, published, feed, at)
-                }
-            };
+            let event = published.event(watch, feed, fetch, health, at);
             let keep = |effect| match effect {
                 Effect::Incident(incident, _) => Some(Effect::Incident(incident, None)),
                 Effect::Judged(mut judged) => {
@@ -191,17 +207,8 @@ impl<'a> Replay<'a> {
             self.config.agencies.iter().enumerate().map(|(at, it)| (it.id.as_str(), (at, it))).collect();
         let mut unmatched = 0;
         let entry = |(record, bytes): (Record, u64)| {
-            // A feed whose address has changed is the one in the same position.
-            let found = agencies.get(record.agency.as_str()).and_then(|(at, agency)| {
-                let in_place = || {
-                    agency
-                        .feeds
-                        .iter()
-                        .position(|it| (it.kind, it.ordinal) == (record.kind, record.ordinal))
-                        .map(FeedIndex)
-                };
-                Some((*at, agency.index_of(&record.feed).or_else(in_place)?))
-            });
+            let found =
+                agencies.get(record.agency.as_str()).and_then(|(at, it)| Some((*at, record.feed_in(it)?)));
             unmatched += usize::from(found.is_none() && record.kind != FeedKind::Schedule);
             let (agency, feed) = found?;
             Some(Entry {
@@ -212,7 +219,7 @@ impl<'a> Replay<'a> {
                 stored: Stored::Record(Box::new(record)),
             })
         };
-        let records = files.iter().map(|file| recording::records(file)).flatten_ok().map(Result::flatten);
+        let records = recording::all_records(&files);
         self.play(self.players(Some(&cache)), records.filter_map_ok(entry), progress)?;
         self.unmatched = unmatched;
         Ok(())
@@ -283,10 +290,7 @@ impl<'a> Replay<'a> {
             }
             let fetches: Vec<_> = batch.into_par_iter().map(Entry::read).collect::<Result<_>>()?;
             for (order, (agency, feed, at, fetch)) in fetches.into_iter().enumerate() {
-                let health = match &fetch {
-                    Fetch::Poll(poll) => hosts.observe(&self.config.agencies[agency][feed], poll),
-                    Fetch::Schedule(_) => HostHealth::default(),
-                };
+                let health = fetch.health(&mut hosts, &self.config.agencies[agency][feed]);
                 self.polls += usize::from(matches!(fetch, Fetch::Poll(_)));
                 self.period = Some(self.period.map_or((at, at), |(first, last)| (first, last.max(at))));
                 players[agency].queue.push((order, feed, at, fetch, health));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Agency, AgencyId, Failure, FeedId, FeedIndex, FeedKind, Poll, Time, limits, lock};
@@ -57,6 +58,16 @@ impl Record {
             body_bytes: 0,
             body: Vec::new(),
         }
+    }
+
+    /// A feed whose address has changed is the one in the same position.
+    pub fn feed_in(&self, agency: &Agency) -> Option<FeedIndex> {
+        if agency.id != self.agency {
+            return None;
+        }
+        let in_place =
+            || agency.feeds.iter().position(|it| (it.kind, it.ordinal) == (self.kind, self.ordinal));
+        agency.index_of(&self.feed).or_else(|| in_place().map(FeedIndex))
     }
 
     pub fn into_poll(self) -> Result<Poll> {
@@ -169,8 +180,13 @@ pub(super) fn files(recording: &Path) -> Result<(Vec<PathBuf>, u64)> {
     Ok((files, bytes))
 }
 
-/// The records of one file, each with its size there. A last record that was cut short is passed over.
-pub(super) fn records(path: &Path) -> Result<impl Iterator<Item = Result<(Record, u64)>> + use<>> {
+/// Each with its size in its file.
+pub(super) fn all_records(files: &[PathBuf]) -> impl Iterator<Item = Result<(Record, u64)>> {
+    files.iter().map(|file| records(file)).flatten_ok().map(Result::flatten)
+}
+
+/// A last record that was cut short is passed over.
+fn records(path: &Path) -> Result<impl Iterator<Item = Result<(Record, u64)>> + use<>> {
     let (mut reader, name) = (BufReader::new(File::open(path)?), path.display().to_string());
     let mut next = move || {
         let mut line = Vec::new();

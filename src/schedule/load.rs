@@ -167,11 +167,12 @@ fn read_routes(tables: &mut Tables, agencies: &AgencyTable) -> Result<(Ids<Route
     let columns = ["route_id", "route_short_name", "route_long_name", "route_type", "agency_id"];
     tables.read(Table::Routes, columns, 1, |[id, short_name, long_name, route_type, agency]| {
         if meter.intern(&mut ids, required("route_id", id)?)?.index() == routes.len() {
-            meter.add(size_of::<Route>() + (short_name.len() + long_name.len()).min(360));
+            meter.add(size_of::<Route>() + (short_name.len() + 2 * long_name.len()).min(840));
             let agency = agencies.ids.get(agency);
             routes.push(Route {
                 name: printable(&lossy(if short_name.is_empty() { long_name } else { short_name }), 60)
                     .into(),
+                long_name: printable(&lossy(long_name), 80).into(),
                 route_type: whole_number(route_type).and_then(|it| it.try_into().ok()),
                 agency,
                 other_zone: agency.and_then(|agency| agencies.zone_of.get(&agency)?.checked_sub(1)),

@@ -68,7 +68,9 @@ pub struct Schedule {
 
 #[derive(Clone, Debug, Default)]
 pub struct Route {
+    /// The short name, or else the long one.
     pub name: Box<str>,
+    pub long_name: Box<str>,
     pub route_type: Option<u16>,
     /// Absent where routes.txt does not say, as it need not with one agency.
     pub agency: Option<u32>,

@@ -10,8 +10,8 @@ use super::counted_runs::CountedRuns;
 use super::facts::PollFacts;
 use super::settlement::{FeedIncidents, preview};
 use super::{
-    AccuracySlump, Baseline, Count, HostHealth, Level, Mode, Network, Suspicions, UsualAccuracy, UsualErrors,
-    Version,
+    AccuracySlump, Baseline, Count, HostHealth, Level, Look, Mode, Network, Suspicions, UsualAccuracy,
+    UsualErrors, Version,
 };
 use crate::measure::accuracy::Measured;
 use crate::model::{Blame, Failure, FeedIndex, Incident, Lasting, Notice, Outcome, Poll, Time, Validators};
@@ -100,6 +100,8 @@ pub struct Judged {
     pub judgement: Judgement,
     /// Absent where they cannot be counted fairly.
     pub runs: Option<CountedRuns>,
+    /// Only while looks are asked for.
+    pub look: Option<Box<Look>>,
     /// When riders began to lose, if an incident of the agency's is open and beyond doubt.
     pub incident_since: Option<Time>,
     /// In a one-off check, the incident that would open were the fault to last.
@@ -133,6 +135,7 @@ impl Judged {
             outcome,
             judgement,
             runs: None,
+            look: None,
             level,
             lasted: facts.lasted,
             took,

@@ -14,6 +14,7 @@ mod harm;
 mod history_log;
 mod hosts;
 mod lifecycle;
+mod look;
 mod pace;
 mod realtime;
 mod realtime_feed;
@@ -35,6 +36,7 @@ pub use count::{Count, Spell, Streak};
 pub use events::{Download, Effect, Event, Evidence, Judged, Polled, SavedState};
 pub use history_log::{HistoryLog, NewHistory};
 pub use hosts::{HostHealth, Hosts, Network, Symptom};
+pub use look::Look;
 pub use pace::{Level, UsualErrors};
 use realtime_feed::FeedWatch;
 use schedule_feed::ScheduleWatch;
@@ -63,6 +65,7 @@ pub struct Watch {
     /// As of the latest download, and the latest poll.
     network: Network,
     clock_in_doubt: bool,
+    gives_looks: bool,
 }
 
 impl Watch {
@@ -75,6 +78,7 @@ impl Watch {
             sibling_feeds: SiblingFeeds::default(),
             network: Network::Sound,
             clock_in_doubt: false,
+            gives_looks: false,
             agency,
             mode,
         }

@@ -116,6 +116,7 @@ impl Watch {
             own: &watch.reading,
             siblings: siblings().filter(has_reported).map(|it| &it.reading).collect(),
             all: self.feeds.iter().map(|it| &it.reading).collect(),
+            lists_runs: self.gives_looks,
         };
         let versions: Vec<_> = self.schedules.iter().flat_map(|it| it.versions.other_versions(now)).collect();
         let weighing = Weighing {
@@ -189,9 +190,9 @@ impl Watch {
         let Polled { feed: index, poll, health } = step.polled;
         let (feed, now) = (&agency[*index], poll.at);
         let lasted = self.feeds[step.slot].note_poll(feed, now);
-        let (service, losses) = self.weigh(step, lasted).unzip();
-        let losses = if self.lists_every_run(step) { losses } else { None };
-        let mut judgement = self.run_rules(step, service, losses.as_ref());
+        let (service, weighed) = self.weigh(step, lasted).unzip();
+        let losses = if self.lists_every_run(step) { weighed.as_ref() } else { None };
+        let mut judgement = self.run_rules(step, service, losses);
         if let Some(observation) = &step.observation {
             self.follow_early(observation, step.resolver, now);
         }
@@ -199,7 +200,7 @@ impl Watch {
         let (in_force, downloads, schedule_loading) = (self.in_force(), self.downloads(), self.is_loading());
         let weight = self.weight_of(feed.kind);
         let watch = &mut self.feeds[step.slot];
-        let has_learnt = watch.learn(&judgement, losses.as_ref(), lasted, now);
+        let has_learnt = watch.learn(&judgement, losses, lasted, now);
         watch.errors.note(&judgement, schedule_loading, now);
         if let Some(reason) = watch.pace.note(watch.errors.troubles(&judgement, now), poll, now) {
             effects.push(Effect::LevelChanged { feed: *index, level: watch.pace.level(), reason });
@@ -220,7 +221,7 @@ impl Watch {
             watching_since: watch.watching_since,
             harmless_until,
             body: poll.outcome.as_ref().ok(),
-            losses: losses.as_ref(),
+            losses,
             in_service: judgement.in_service,
 
             portion: 1.0,
@@ -258,7 +259,9 @@ impl Watch {
         }
         let mut judged =
             Judged::new(&facts, &watch.incidents, judgement, outcome, watch.pace.level(), Some(poll.took));
-        judged.runs = losses.and_then(|losses| self.count_runs(step.slot, losses));
+        judged.look =
+            self.gives_looks.then(|| Box::new(self.look(step.slot, poll, &judged, weighed.as_ref())));
+        judged.runs = weighed.and_then(|losses| self.count_runs(step.slot, losses));
         effects.push(Effect::Judged(Box::new(judged)));
     }
 

@@ -43,7 +43,9 @@ fn a_module_imports_only_from_those_before_it_and_the_middle_is_pure() {
         let mut forbidden: Vec<_> =
             layers[depth + 1..].iter().map(|later| format!("crate::{later}")).collect();
         forbidden.push("use crate::{".to_owned());
-        if ["realtime", "resolve", "diagnose", "measure", "rules", "watch", "notify"].contains(layer) {
+        if ["realtime", "resolve", "diagnose", "measure", "rules", "watch", "inspect", "notify"]
+            .contains(layer)
+        {
             forbidden.extend(["std::fs", "tokio", "::now()"].map(str::to_owned));
         }
         if *layer != "store" {
