@@ -20,7 +20,7 @@ const RUNS_IN_FULL: usize = 4;
 pub struct Listing {
     pub title: String,
     /// One that starts with `>` is of a column that is set to the right.
-    pub headings: &'static [&'static str],
+    pub headings: Vec<&'static str>,
     pub rows: Vec<Vec<Entry>>,
     pub notes: Vec<String>,
 }
@@ -81,6 +81,17 @@ fn meanings(states: impl Iterator<Item = RunState>) -> Vec<String> {
 fn left_out(count: usize, listed: usize) -> Option<String> {
     (count > listed)
         .then(|| format!("And {} more; choose a route, or ask for JSON.", thousands((count - listed) as u64)))
+}
+
+impl Listing {
+    fn drop_empty_columns(&mut self) {
+        for column in (0..self.headings.len()).rev() {
+            if self.rows.iter().all(|row| row[column].text.is_empty()) {
+                self.headings.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+    }
 }
 
 impl InspectedFeed {
@@ -153,6 +164,7 @@ impl Inspection {
             }
         };
         listings.extend((!self.unmatched.is_empty()).then(|| self.unmatched_listing()));
+        listings.iter_mut().for_each(Listing::drop_empty_columns);
         listings
     }
 
@@ -169,7 +181,7 @@ impl Inspection {
         });
         Listing {
             title: self.summary(),
-            headings: &["Route", "Id", ">Served", ">Expected", ">Cancelled"],
+            headings: vec!["Route", "Id", ">Served", ">Expected", ">Cancelled"],
             rows: rows.collect(),
             notes: Vec::new(),
         }
@@ -205,7 +217,17 @@ impl Inspection {
         };
         Listing {
             title,
-            headings: &["Trip", "Route", "Starts", "Ends", "To", "State", "Vehicle", ">Delay", "Next stop"],
+            headings: vec![
+                "Trip",
+                "Route",
+                "Starts",
+                "Ends",
+                "To",
+                "State",
+                "Vehicle",
+                ">Delay",
+                "Next stop",
+            ],
             rows: runs.clone().map(row).collect(),
             notes: meanings(runs.map(|run| run.state)),
         }
@@ -237,7 +259,7 @@ impl Inspection {
         };
         Listing {
             title,
-            headings: &[">#", "Stop", "Id", "Timetable", "Predicted", ">Delay", ""],
+            headings: vec![">#", "Stop", "Id", "Timetable", "Predicted", ">Delay", ""],
             rows: stops.iter().map(row).collect(),
             notes: Vec::new(),
         }
@@ -270,7 +292,7 @@ impl Inspection {
         Listing {
             title: if departures.is_empty() { "No departure today or tomorrow" } else { "Departures" }
                 .to_owned(),
-            headings: &["Time", ">In", "Route", "To", "Shown as", ">Delay", "Trip", "Stop"],
+            headings: vec!["Time", ">In", "Route", "To", "Shown as", ">Delay", "Trip", "Stop"],
             rows: departures.iter().map(row).collect(),
             notes: meanings(departures.iter().filter_map(|it| it.state).filter(|state| state.is_lost())),
         }
@@ -295,7 +317,7 @@ impl Inspection {
         let listed = self.unmatched.iter().sorted_by_key(|it| (it.is_shown_to_riders, it.trip_id.is_none()));
         Listing {
             title: format!("{} unmatched", thousands(self.unmatched.len() as u64)),
-            headings: &["Feed", "Entity", "Trip", "Route", "Vehicle", "Why"],
+            headings: vec!["Feed", "Entity", "Trip", "Route", "Vehicle", "Why"],
             rows: listed.take(UNMATCHED_LISTED).map(row).collect(),
             notes: notes.chain(left_out(self.unmatched.len(), UNMATCHED_LISTED)).collect(),
         }

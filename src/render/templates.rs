@@ -77,6 +77,9 @@ fn compile(sources: &Sources) -> anyhow::Result<Tera> {
     tera.register_filter("thousands", |number: u64, _: Kwargs, _: &State| text::thousands(number));
     tera.register_filter("percent", |share: f64, _: Kwargs, _: &State| text::percent(share));
     tera.register_filter("span", |seconds: i64, _: Kwargs, _: &State| text::seconds(seconds));
+    tera.register_filter("in_query", |text: &str, _: Kwargs, _: &State| {
+        url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>()
+    });
     // Tera's `capitalize` also lowers the rest, which would spoil a month or a time zone.
     tera.register_filter("capitalize_first", |text: &str, _: Kwargs, _: &State| {
         let mut characters = text.chars();

@@ -15,7 +15,7 @@ use super::term::Term;
 use super::{Robot, jobs, reporter, sender};
 use crate::deliver::{LAST_REPLY_WITHIN, Obstacle, deliver};
 use crate::model::text::span;
-use crate::model::{Notice, Time};
+use crate::model::{Notice, Time, lock};
 use crate::notify::{Ledger, Report, plan};
 use crate::store::LeaseLost;
 
@@ -35,6 +35,7 @@ pub(super) enum End {
 pub(super) async fn lead(robot: Arc<Robot>, holder: String, stop: &CancellationToken) -> End {
     let term = Arc::new(Term::new(robot, holder, stop));
     let fleet = Arc::new(Fleet::new(Polling::new(Arc::clone(&term))));
+    *lock(&term.robot.fleet) = Arc::downgrade(&fleet);
     if term.robot.store.is_shared() {
         tracing::info!("now leading");
     }

@@ -9,6 +9,7 @@ mod fleet;
 mod health;
 mod jobs;
 mod leader;
+mod looks;
 mod metrics;
 mod old_files;
 mod poller;
@@ -25,7 +26,7 @@ mod witness;
 mod writer;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -37,6 +38,7 @@ pub use backlog::Backlog;
 pub use digests::queue_digests;
 pub use feed_log::FeedLog;
 pub use health::Role;
+pub use looks::LatestLooks;
 pub use metrics::Metrics;
 pub use reporter::{Queuing, queue_reports};
 pub use sender::send_due;
@@ -81,6 +83,10 @@ pub struct Robot {
     pub metrics: Metrics,
     /// Makes the configuration be read again.
     pub reload: Notify,
+    /// Where its pages are, in words.
+    pub address: OnceLock<String>,
+    /// While it leads.
+    fleet: Mutex<Weak<fleet::Fleet>>,
     setup: watch::Sender<Arc<Setup>>,
     options: Options,
     health: Mutex<Health>,
@@ -108,6 +114,8 @@ impl Robot {
             cache: ScheduleCache::new(folder.join("schedules")),
             metrics: Metrics::default(),
             reload: Notify::new(),
+            address: OnceLock::new(),
+            fleet: Mutex::default(),
             setup: watch::Sender::new(Arc::new(Setup::new(config)?)),
             options,
             health: Mutex::new(Health::starting()),
@@ -202,6 +210,11 @@ impl Robot {
                     || lease.holder == holder
                     || since.elapsed() > length;
                 let is_taken = is_free && self.store.take_lease(&lease, &holder, Time::now()).await?;
+                if is_taken {
+                    self.store
+                        .set_leaders_address(&holder, self.address.get().map_or("", String::as_str))
+                        .await?;
+                }
                 anyhow::Ok(is_taken.then_some(lease.holder))
             };
             match attempt.await {

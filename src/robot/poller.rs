@@ -196,6 +196,7 @@ impl Poller {
                 robot.own_failure("The recording cannot be written", error);
             }
             let mut state = lock(&poller.state);
+            state.watch.give_looks(poller.polling.looks.are_wanted(&poller.agency));
             match contain(|| state.watch.handle(event, now)) {
                 Ok(effects) => poller.apply(&mut state, effects, true),
                 Err(panic) => {
@@ -216,9 +217,13 @@ impl Poller {
             state.watch.published(FeedIndex(0)).filter(|it| it.zone.is_some()).map(Version::time_zone);
         // Gathered apart first: compressing evidence must not hold up other agencies.
         let mut backlog = Backlog::default();
-        for effect in effects {
+        for mut effect in effects {
             if let Effect::Incident(incident, evidence) = &effect {
                 self.log_incident(incident, evidence.is_some());
+            } else if let Effect::Judged(judged) = &mut effect
+                && let Some(look) = judged.look.take()
+            {
+                self.polling.looks.keep(&self.agency, *look);
             }
             match backlog.absorb(&self.agency, &mut state.logs, effect) {
                 Some(Effect::FetchNow { feed }) => self.handle_of(feed).fetch_now.notify_one(),

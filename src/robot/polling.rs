@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
+use super::looks::Looks;
 use super::priority_semaphore::PrioritySemaphore;
 use super::schedules::SharedDownload;
 use super::sharing::Sharing;
@@ -26,6 +27,7 @@ pub(super) struct Polling {
     pub polls: Sharing<Session, Poll>,
     pub downloads: Sharing<(), SharedDownload>,
     pub hosts: Mutex<Hosts>,
+    pub looks: Looks,
     witnesses: Witnesses,
     pub recorder: Option<Recorder>,
     /// Bounds the polls being judged at once, and with them the threads.
@@ -42,6 +44,7 @@ impl Polling {
             polls: Sharing::default(),
             downloads: Sharing::default(),
             hosts: Mutex::default(),
+            looks: Looks::default(),
             witnesses: Witnesses::default(),
             recorder: term.robot.options.record.clone().map(Recorder::new),
             judging: Semaphore::new(cores() * 2),

@@ -12,6 +12,8 @@ pub struct Lease {
     pub beat: i64,
     /// By the holder's clock; only for showing.
     pub beat_at: Time,
+    /// Where the pages of the latest holder are, in words.
+    pub address: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -20,9 +22,9 @@ pub struct LeaseLost;
 
 impl Store {
     pub async fn lease(&self) -> Result<Lease> {
-        let (holder, beat, beat_at) =
-            sqlx::query_as("SELECT holder, beat, beat_at FROM lease").fetch_one(self.sql()).await?;
-        Ok(Lease { holder, beat, beat_at: Time::from_millis(beat_at) })
+        let (holder, beat, beat_at, address) =
+            sqlx::query_as("SELECT holder, beat, beat_at, address FROM lease").fetch_one(self.sql()).await?;
+        Ok(Lease { holder, beat, beat_at: Time::from_millis(beat_at), address })
     }
 
     /// Succeeds only if the lease has not beaten since it was `seen`.
@@ -31,6 +33,15 @@ impl Store {
             sqlx::query("UPDATE lease SET holder = $1, beat = beat + 1, beat_at = $2 WHERE beat = $3");
         Ok(query.bind(holder).bind(now.millis()).bind(seen.beat).execute(self.sql()).await?.rows_affected()
             == 1)
+    }
+
+    pub async fn set_leaders_address(&self, holder: &str, address: &str) -> Result<()> {
+        sqlx::query("UPDATE lease SET address = $1 WHERE holder = $2")
+            .bind(address)
+            .bind(holder)
+            .execute(self.sql())
+            .await?;
+        Ok(())
     }
 
     pub async fn release_lease(&self, holder: &str) -> Result<()> {

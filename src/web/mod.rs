@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use api::{FeedResponse, IncidentResponse};
 
-use self::pages::{agency, incident, overview, scorecard, scorecards};
+use self::pages::{agency, incident, inspector, overview, scorecard, scorecards};
 use crate::model::limits;
 use crate::robot::Robot;
 
@@ -35,6 +35,7 @@ fn router(robot: Arc<Robot>) -> Router {
         .route("/", get(overview::show))
         .route("/agencies/{id}", get(agency::show))
         .route("/agencies/{id}/uptime.csv", get(scorecard::uptime_csv))
+        .route("/agencies/{id}/inspect", get(inspector::show))
         .route("/agencies/{id}/scorecard", get(scorecard::show))
         .route("/agencies/{id}/scorecard.html", get(scorecard::file))
         .route("/agencies/{id}/shares", post(scorecard::share))
@@ -49,6 +50,7 @@ fn router(robot: Arc<Robot>) -> Router {
         .route("/api/v1/feeds", get(api::feeds))
         .route("/api/v1/incidents", get(api::incidents))
         .route("/api/v1/incidents/{id}", get(api::incident))
+        .route("/api/v1/inspect", get(inspector::json))
         .route("/api/v1/scorecards", get(api::scorecards::show))
         .route("/api/v1/status", get(api::status))
         .route("/metrics", get(monitoring::metrics))
@@ -80,7 +82,9 @@ pub async fn serve(robot: Arc<Robot>, listener: TcpListener, stop: CancellationT
             "the dashboard, API and metrics are refused until `web.password` is set; links in mail work"
         );
     }
-    tracing::info!("dashboard on http://{}", listener.local_addr()?);
+    let (address, machine) = (listener.local_addr()?, hostname::get().unwrap_or_default());
+    tracing::info!("dashboard on http://{address}");
+    robot.address.get_or_init(|| format!("on the machine {}, listening on {address}", machine.display()));
     let server = tokio::spawn(connections::accept(listener, router(Arc::clone(&robot))));
     Arc::clone(&robot).run(stop).await;
     server.abort();

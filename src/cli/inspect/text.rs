@@ -38,7 +38,7 @@ pub(super) fn write(inspection: &Inspection, query: &Query, is_time_given: bool)
     for listing in inspection.listings(query) {
         lines.push(format!("\n{}", style::bold(&listing.title)));
         lines.extend(table(
-            listing.headings,
+            &listing.headings,
             &listing.rows.iter().map(|row| row.iter().map(paint).collect()).collect_vec(),
         ));
         lines.extend(listing.notes.iter().map(|note| style::dim(format!("  {note}"))));

@@ -27,6 +27,7 @@ struct HorizonRow {
 
 #[derive(Serialize)]
 struct RouteBar {
+    id: String,
     name: String,
     score: f64,
 }
@@ -45,10 +46,9 @@ pub(super) fn accuracy_view<'a>(
         let mut known = details.clone().flat_map(|detail| &detail.routes);
         known.find(|it| it.route.id == *id).map_or(id, |it| &it.route.name).clone()
     };
-    let routes = report
-        .routes
-        .iter()
-        .filter_map(|route| Some(RouteBar { score: route.score?, name: name(&route.id) }));
+    let routes = report.routes.iter().filter_map(|route| {
+        Some(RouteBar { id: route.id.clone(), score: route.score?, name: name(&route.id) })
+    });
     let ghosts = report.ghost_runs.iter().flat_map(|ghosts| ghosts.trip_ids.iter().rev());
     AccuracyView {
         horizons: horizons.collect(),

@@ -34,6 +34,7 @@ struct SkippedRules<'a> {
 
 #[derive(Serialize)]
 struct RouteNow<'a> {
+    id: &'a str,
     name: &'a str,
     running: usize,
     covered: usize,
@@ -64,6 +65,7 @@ pub(super) struct Period {
 
 #[derive(Serialize)]
 struct RouteOverPeriod {
+    id: String,
     name: String,
     served: Option<f64>,
 }
@@ -128,6 +130,7 @@ pub(super) fn period_view(figures: &Breakdown) -> Period {
     Period {
         routes: routes
             .map(|(id, time)| RouteOverPeriod {
+                id: id.clone(),
                 name: if time.name.is_empty() { id.clone() } else { time.name.clone() },
                 served: share(time.served_ms, time.expected_ms),
             })
@@ -153,6 +156,7 @@ pub(super) fn feed_view<'a>(
         (std::cmp::Reverse(it.running - it.covered), it.route.name.len(), &it.route.name)
     });
     let route = |it: &'a RouteCoverage| RouteNow {
+        id: &it.route.id,
         name: &it.route.name,
         running: it.running,
         covered: it.covered,

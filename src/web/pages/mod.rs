@@ -5,6 +5,7 @@ pub mod agency;
 mod chart;
 mod feed;
 pub mod incident;
+pub mod inspector;
 pub mod overview;
 pub mod scorecard;
 pub mod scorecards;
