@@ -34,6 +34,8 @@ pub struct Settings {
     pub measure_accuracy: bool,
     pub rules: BTreeMap<RuleId, RuleSetting>,
     pub targets: Vec<Target>,
+    /// The most that a finding keeps. Only a report that is to list them all raises it.
+    pub examples: usize,
 }
 
 impl Default for Settings {
@@ -59,6 +61,7 @@ impl Default for Settings {
             measure_accuracy: true,
             rules: BTreeMap::new(),
             targets: Target::USUAL.into(),
+            examples: 5,
         }
     }
 }

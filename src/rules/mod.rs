@@ -11,7 +11,7 @@ pub use engine::{
 };
 
 use crate::model::text::{nearest, thousands};
-use crate::model::{Blame, Finding, Loss, RuleId, Severity, share};
+use crate::model::{Blame, Finding, Loss, RuleId, Settings, Severity, share};
 use crate::realtime::wire::{Alert, EntitySelector, FeedEntity};
 
 pub struct Rule {
@@ -25,6 +25,8 @@ pub struct Rule {
     pub fault: &'static str,
     /// When exactly it fires, and what riders lose.
     pub about: &'static str,
+    /// The same for an agency, where `about` goes into our thresholds and settings.
+    pub in_short: Option<&'static str>,
     pub fix: &'static str,
     /// How it departs from the rule of the same code in MobilityData's validator.
     pub differs: Option<&'static str>,
@@ -52,6 +54,7 @@ const ERROR: Rule = Rule {
     blame: Blame::Agency,
     fault: "",
     about: "",
+    in_short: None,
     fix: "",
     differs: None,
     explains: &[],
@@ -144,8 +147,6 @@ enum Verdict {
     BelowHalfThreshold(Box<Finding>),
 }
 
-const EXAMPLES: usize = 5;
-
 impl Rule {
     pub fn all() -> impl Iterator<Item = &'static Rule> {
         FAMILIES.iter().flat_map(|(_, rules)| rules.iter().copied())
@@ -211,6 +212,7 @@ impl Rule {
     /// A finding about `count` of `of` things.
     fn counted(
         &self,
+        settings: &Settings,
         count: usize,
         of: usize,
         things: &str,
@@ -218,13 +220,14 @@ impl Rule {
     ) -> Finding {
         let message =
             format!("{} of {} {things}: {}", thousands(count as u64), thousands(of as u64), self.fault);
-        let examples = examples.into_iter().take(EXAMPLES).collect();
+        let examples = examples.into_iter().take(settings.examples).collect();
         Finding { count, of, examples, share: share(count, of).unwrap_or(1.0), ..self.finding(message) }
     }
 
     /// Fails if any of `items` has a fault.
     fn over<T>(
         &self,
+        settings: &Settings,
         things: &str,
         items: impl Iterator<Item = T>,
         mut fault: impl FnMut(T) -> Flaw,
@@ -233,12 +236,12 @@ impl Rule {
         for example in items.map(&mut fault) {
             of += 1;
             count += usize::from(example.is_some());
-            examples.extend(example.filter(|_| count <= EXAMPLES));
+            examples.extend(example.filter(|_| count <= settings.examples));
         }
         match (count, of) {
             (_, 0) => Verdict::Undecided,
             (0, _) => Verdict::Pass,
-            _ => self.counted(count, of, things, examples).into(),
+            _ => self.counted(settings, count, of, things, examples).into(),
         }
     }
 }

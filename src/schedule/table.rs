@@ -77,7 +77,7 @@ impl TableReport {
 
     fn reject(&mut self, table: Table, line: u64, cause: &dyn fmt::Display) {
         self.unreadable += 1;
-        if self.problems.len() < 5 {
+        if self.problems.len() < 100 {
             self.problems.push(format!("{table} line {line}: {cause}"));
         }
     }

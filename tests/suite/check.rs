@@ -242,3 +242,47 @@ fn colour_is_for_terminals_and_no_color_wins() {
     assert_has(check(&scratch, "").stdout, "\u{1b}[");
     assert_lacks(check(&scratch.with_variable("NO_COLOR", "1"), "").stdout, "\u{1b}[");
 }
+
+#[test]
+fn the_html_report_explains_every_finding_of_a_feed_that_passes_with_all_its_examples_as_text() {
+    let flawed =
+        |id: &String| update(id).trip(|it| it.route_id = text("<img src=x>")).body(|it| it.vehicle = None);
+    let scratch = Scratch::new();
+    scratch
+        .write("gtfs.zip", Gtfs::town().zip())
+        .write("tu.pb", message(NOW, town_trips().iter().map(flawed)).bytes());
+    let check = |format: &str| {
+        scratch
+            .run(&format!("check --schedule gtfs.zip --trip-updates tu.pb --at {NOW} --format {format}"))
+            .exits(0)
+    };
+    let (page, json) = (check("html").stdout, check("json").json());
+    let findings = json["feeds"][1]["findings"].as_array().unwrap();
+    assert_eq!(
+        findings.iter().map(|it| it["rule"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["unknown-route", "vehicle-id-missing"]
+    );
+    assert_eq!(findings[0]["examples"].as_array().unwrap().len(), 5);
+    assert_has(&page, "but will get some of it wrong. We found 1 error and 1 warning");
+    assert_has(&page, "Use the route_id of routes.txt");
+    for id in town_trips() {
+        assert_has(&page, &format!("trip {id}: route_id &lt;img src=x&gt;"));
+    }
+    ["<img", "<script", "PASS"].iter().for_each(|part| assert_lacks(&page, part));
+}
+
+#[test]
+fn the_html_report_does_not_lay_our_fault_on_the_agency_or_speak_of_our_settings() {
+    let server = Server::start();
+    let url = server.serve("/tu", Reply::status(401));
+    let page = Scratch::new().run(&format!("check --trip-updates {url} --format html")).exits(1).stdout;
+    ["Not everything could be judged", "On our side"].iter().for_each(|part| assert_has(&page, part));
+    assert_lacks(&page, "critical problem");
+    for rule in
+        feedwatch::rules::Rule::all().filter(|rule| rule.blame == Blame::Agency && !rule.needs_history)
+    {
+        for jargon in ["_threshold", "stale_after", "the minimum"] {
+            assert_lacks(rule.in_short.unwrap_or(rule.about), jargon);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod base;
 mod ci_formats;
+mod html;
 mod results;
 mod text;
 
@@ -21,22 +22,25 @@ use crate::config::Config;
 use crate::deliver::write_eml;
 use crate::model::{Agency, FeedKind, Incident, Place, RuleSetting, Severity, Status, Time, Withholding};
 use crate::notify::{Channel, Item, News, Recipient, Report};
+use crate::render::Templates;
 use crate::robot::Setup;
 use crate::rules::{FAMILIES, Rule};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
     Junit,
     Github,
     Markdown,
+    Html,
 }
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   feedwatch check --schedule gtfs.zip --trip-updates https://transit.example/tu.pb
+  feedwatch check metro --format html > metro.html
   feedwatch check metro --preview-mail preview
   feedwatch check --base main.yaml --allow-missing-secrets --cache schedules --format github")]
 pub struct Options {
@@ -100,6 +104,10 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
     if options.reachable_only {
         agencies.iter_mut().chain(comparison.iter_mut().flatten()).for_each(keep_to_reachability);
     }
+    if options.format == Format::Html {
+        let feeds = agencies.iter_mut().flat_map(|agency| &mut Arc::make_mut(agency).feeds);
+        feeds.for_each(|feed| Arc::make_mut(&mut feed.settings).examples = html::MOST_EXAMPLES);
+    }
     if !options.allow_missing_secrets {
         let lacks_secret = |agency: &&Arc<Agency>| {
             agency
@@ -123,6 +131,10 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
         Format::Junit => ci_formats::junit(&results, options.strict),
         Format::Github => ci_formats::github(&results, &config, file),
         Format::Markdown => ci_formats::markdown(&results),
+        Format::Html => {
+            let templates = Templates::load(config.templates_dir.as_deref())?;
+            html::write(&results, &templates, options.at.unwrap_or_else(Time::now))?
+        }
     })?;
     if let Some(folder) = &options.preview_mail {
         preview(config, results.feeds.iter().map(|feed| &feed.row), folder)?;

@@ -204,15 +204,20 @@ pub static DUPLICATE_TRIP_UPDATE: Rule = Rule {
         let is_plain = |it: &&Mention| {
             it.update.is_some() && it.relationship != Relationship::Duplicated && it.trip_id().is_some()
         };
-        DUPLICATE_TRIP_UPDATE.over("trip updates", context.mentions.iter().filter(is_plain), |mention| {
-            let it = mention.descriptor;
-            let kind = (it.modified_trip.is_some(), mention.relationship == Relationship::Added);
-            let is_new = match mention.run().filter(|run| run.frequencies().is_empty()) {
-                Some(run) => runs.insert((run.key, kind)),
-                None => seen.insert((it.named_trip(), it.named_date(), it.named_time(), kind)),
-            };
-            (!is_new).then(|| mention.label())
-        })
+        DUPLICATE_TRIP_UPDATE.over(
+            context.settings(),
+            "trip updates",
+            context.mentions.iter().filter(is_plain),
+            |mention| {
+                let it = mention.descriptor;
+                let kind = (it.modified_trip.is_some(), mention.relationship == Relationship::Added);
+                let is_new = match mention.run().filter(|run| run.frequencies().is_empty()) {
+                    Some(run) => runs.insert((run.key, kind)),
+                    None => seen.insert((it.named_trip(), it.named_date(), it.named_time(), kind)),
+                };
+                (!is_new).then(|| mention.label())
+            },
+        )
     })],
     ..ERROR
 };

@@ -181,13 +181,19 @@ pub static CANCELLATION_WITHOUT_ALERT: Rule = Rule {
         let cancelled = context.mentions.iter().filter(|it| it.relationship == Relationship::Canceled);
         let by_trip =
             cancelled.filter_map(Mention::run).sorted_by_key(|run| run.key).chunk_by(|run| run.id());
-        CANCELLATION_WITHOUT_ALERT.over("cancelled trips", by_trip.into_iter(), |(id, runs)| {
-            let runs: Vec<_> = runs.dedup_by(|a, b| a.key.date == b.key.date).collect();
-            let unexplained = || {
-                context.gist().any(|it| it.from_alerts_feed) && !context.gist().any(|it| it.suspends(runs[0]))
-            };
-            (runs.len() > 1 && unexplained()).then(|| format!("trip {}", lossy(id)))
-        })
+        CANCELLATION_WITHOUT_ALERT.over(
+            context.settings(),
+            "cancelled trips",
+            by_trip.into_iter(),
+            |(id, runs)| {
+                let runs: Vec<_> = runs.dedup_by(|a, b| a.key.date == b.key.date).collect();
+                let unexplained = || {
+                    context.gist().any(|it| it.from_alerts_feed)
+                        && !context.gist().any(|it| it.suspends(runs[0]))
+                };
+                (runs.len() > 1 && unexplained()).then(|| format!("trip {}", lossy(id)))
+            },
+        )
     })],
     ..WARNING
 };

@@ -45,6 +45,7 @@ pub static UNREACHABLE: Rule = Rule {
     about: "DNS, the connection or TLS fails, the response outlasts `timeout`, redirects go round in circles, or the \
             server answers with an error status. Riders get no realtime at all. It is our fault when the \
             evidence points to our own network, or when a local file or a limit of ours is the cause.",
+    in_short: Some("The feed could not be downloaded. While that lasts, riders get no realtime at all."),
     fix: "Restore the server, or tell consumers the feed's new address.",
     may_sleep: true,
     checks: &[Check::Poll(|setting| {
@@ -116,6 +117,9 @@ pub static UNPARSABLE: Rule = Rule {
     fault: "the response is not GTFS-Realtime",
     about: "The body is HTML, JSON, XML, gzip data, cut short, or otherwise no GTFS-Realtime message. Riders get no \
             realtime at all. A snapshot that is over one of our limits is our fault.",
+    in_short: Some(
+        "The server answers, but not with a GTFS-Realtime message. Riders get no realtime at all.",
+    ),
     fix: "Serve the binary protobuf message, whole. Write it to a new file and rename that, so that nobody reads half.",
     may_sleep: true,
     follows: &[&ACCESS_DENIED],

@@ -36,6 +36,7 @@ pub static STALE: Rule = Rule {
             Identical bytes and 304 answers still age, even under a clock that is ahead; a header that lags behind \
             fresh entities does not. Apps discard such data. Out of service it is skipped, unless the feed was \
             already stale when service ended. For alerts, see `old-header`.",
+    in_short: Some("The data is too old to be of use, and apps discard it."),
     fix: "Restart whatever writes the feed, and check for a cache in front of it.",
     explains: &[Loss::StaleFeed],
     needs: &[Need::Clock],
@@ -92,6 +93,7 @@ pub static EMPTY: Rule = Rule {
             or there are some, and none gives a run under way any realtime. Riders see timetable times only. It is a \
             warning while the agency's other feeds serve the runs. Alerts, DIFFERENTIAL and `only_deviations` feeds \
             may be empty.",
+    in_short: Some("The feed has nothing on any trip that is running now, so riders only see the timetable."),
     fix: "Check the link between the vehicles and the system that writes the feed.",
     rests_on_schedule: Dependence::Partly,
     needs: &[Need::Clock],
@@ -128,6 +130,10 @@ pub static STALE_ENTITIES: Rule = Rule {
             prediction has moved for that long while new runs began. Riders see vehicles that do not move, or no \
             predictions. Finished trips and parked vehicles do not count. With no timetable to tell those by, it takes \
             9 in 10 (`stale_threshold`) of the entities or of the audited trips.",
+    in_short: Some(
+        "The feed's own time is fresh, but what it says of its trips is old. Riders see vehicles \
+        that do not move, or no predictions.",
+    ),
     fix: "The feed is being rewritten from a source that has stopped. Restart that source.",
     explains: &[Loss::OldData],
     needs: &[Need::Clock, Need::Fresh],
@@ -160,7 +166,7 @@ fn stale_by_share(context: &SnapshotContext, timed: TimedTrips) -> Verdict {
     }
     let examples =
         entity_ages(context).filter(is_old).map(|(it, age)| format!("{}: {} old", it.label(), seconds(age)));
-    Finding { share: 1.0, ..STALE_ENTITIES.counted(count, of, things, examples) }.into()
+    Finding { share: 1.0, ..STALE_ENTITIES.counted(context.settings(), count, of, things, examples) }.into()
 }
 
 fn odd_unit(timestamp: Option<u64>) -> Flaw {
@@ -175,6 +181,10 @@ pub static NOT_POSIX_TIME: Rule = Rule {
     about: "A time lies outside 2005 to 2099; usually it is in milliseconds. Critical when 20% (`stop_threshold`) of the \
             audited stop updates of matched, uncancelled trips are affected, on at least the minimum of \
             trips, because apps then drop the predictions.",
+    in_short: Some(
+        "Times must be in seconds since 1970. These are not, usually because they are in \
+        milliseconds, and apps drop the predictions.",
+    ),
     fix: "Send whole seconds since 1970-01-01T00:00:00Z.",
     differs: Some(
         "Accepts times up to 2099, not 2033; takes 0 as absent; counts a stop update once, not each of its times.",

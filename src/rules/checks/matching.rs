@@ -19,7 +19,13 @@ fn about_ids(rule: &Rule, context: &SnapshotContext, all: &[&Mention], costly: &
         share: share(costly.len(), context.checked_ids()).unwrap_or(0.0),
         routes: routes_hit(context, shown),
         ids: all.iter().map(id_of).collect(),
-        ..rule.counted(all.len(), context.checked_ids(), "trip ids", shown.iter().map(id_of))
+        ..rule.counted(
+            context.settings(),
+            all.len(),
+            context.checked_ids(),
+            "trip ids",
+            shown.iter().map(id_of),
+        )
     }
 }
 
@@ -49,6 +55,10 @@ pub static UNKNOWN_TRIP: Rule = Rule {
             runs; and critical but our own fault if their routes and stops are unknown too. Finished, cancelled and \
             unscheduled trips are reported but do not count towards that. The finding names a cause. A feed that still \
             follows the previous schedule gets a warning until the next service day.",
+    in_short: Some(
+        "The feed names trips that are not in the published trips.txt. Apps cannot tell which \
+        trips are meant, and throw their realtime away.",
+    ),
     fix: "Load the same schedule into the realtime system as is published.",
     differs: Some(
         "Counts each id once. NEW trips, positions of DUPLICATED trips and unknown relationships are exempt.",
@@ -152,6 +162,10 @@ pub static TRIP_NOT_RUNNING: Rule = Rule {
             critical if the trips take the place of usually served runs, or are under way now and outnumber the served \
             ones, as on a day with no service. The finding names a cause. Finished trips, cancellations and the \
             originals of DUPLICATED trips do not count.",
+    in_short: Some(
+        "The feed names trips that, by the published calendar, do not run on that date. Apps \
+        cannot attach their realtime to anything.",
+    ),
     fix: "Give the realtime system and the published schedule the same calendar, holidays included.",
     explains: &[Loss::NotRunning],
     rests_on_schedule: Dependence::Wholly,
@@ -185,7 +199,7 @@ fn trip_not_running(context: &SnapshotContext) -> Verdict {
         diagnosis: Some(diagnosis),
         examples: runs
             .iter()
-            .take(EXAMPLES)
+            .take(context.settings().examples)
             .map(|run| format!("{} on {}", lossy(run.id()), run.key.date))
             .collect(),
         ..about_ids(&TRIP_NOT_RUNNING, context, &idle, &idle)
@@ -215,6 +229,10 @@ pub static UNKNOWN_STOP: Rule = Rule {
     about: "A stop id is neither in stops.txt nor defined by a Stop entity. Critical when 20% (`stop_threshold`) of the \
             audited stop updates of matched, uncancelled trips are affected, on at least the minimum of \
             trips: riders at those stops get no predictions.",
+    in_short: Some(
+        "The feed names stops that are not in the published stops.txt. Riders at those stops get \
+        no predictions.",
+    ),
     fix: "Use the stop_id of stops.txt, not the stop's code or an internal number.",
     differs: Some("Stops that a realtime Stop entity defines are known."),
     explains: &[Loss::UnknownStop],
@@ -234,6 +252,9 @@ pub static LOW_COVERAGE: Rule = Rule {
     fault: "running trips are missing from the feed",
     about: "Clearly more runs under way are absent, all NO_DATA or sent as ADDED than is usual for this feed. With no \
             history, as in `check`, it is a warning when under half (`coverage_threshold`) of 10 or more runs are served.",
+    in_short: Some(
+        "Many trips that are running now have no realtime, so their riders only see the timetable.",
+    ),
     fix: "Find out why those vehicles are not signed in to their trips, or not reporting.",
     explains: &[Loss::Absent, Loss::NoData, Loss::Added],
     rests_on_schedule: Dependence::Wholly,
@@ -258,5 +279,5 @@ fn low_coverage(context: &SnapshotContext) -> Verdict {
     if losses.has_baseline || served.expected < 10 || !is_low {
         return Verdict::Pass;
     }
-    LOW_COVERAGE.about_missing_runs(losses, silent).into()
+    LOW_COVERAGE.about_missing_runs(context, losses, silent).into()
 }

@@ -98,7 +98,13 @@ pub static MALFORMED_ENTITY: Rule = Rule {
         bad => {
             let examples = bad.iter().map(|position| format!("entity number {position}"));
             MALFORMED_ENTITY
-                .counted(bad.len(), bad.len() + context.snapshot.entities.len(), "entities", examples)
+                .counted(
+                    context.settings(),
+                    bad.len(),
+                    bad.len() + context.snapshot.entities.len(),
+                    "entities",
+                    examples,
+                )
                 .into()
         }
     })],
@@ -205,8 +211,9 @@ pub static DUPLICATE_ENTITY_ID: Rule = Rule {
     checks: &[Check::Snapshot(Scope::Any, |context| {
         let mut seen = HashSet::with_capacity_and_hasher(context.snapshot.entities.len(), Default::default());
         let ids = context.entities().filter_map(|entity| filled(&entity.id));
-        DUPLICATE_ENTITY_ID
-            .over("entities", ids, |id| (!seen.insert(id)).then(|| format!("entity {}", lossy(id))))
+        DUPLICATE_ENTITY_ID.over(context.settings(), "entities", ids, |id| {
+            (!seen.insert(id)).then(|| format!("entity {}", lossy(id)))
+        })
     })],
     ..ERROR
 };

@@ -31,8 +31,8 @@ mod stops;
 use itertools::Itertools;
 
 use super::{
-    Audit, CRITICAL, Check, Dependence, ERROR, EXAMPLES, Flaw, Need, PollContext, Rule, Scope,
-    SnapshotContext, Verdict, Visit, WARNING, first_of, flag,
+    Audit, CRITICAL, Check, Dependence, ERROR, Flaw, Need, PollContext, Rule, Scope, SnapshotContext,
+    Verdict, Visit, WARNING, first_of, flag,
 };
 use crate::model::text::{lossy, seconds};
 use crate::model::{Blame, FeedKind, Finding, FindingKind, Loss, RouteRef, Severity, share};

@@ -50,9 +50,12 @@ pub static PAIRING_MISMATCH: Rule = Rule {
                 });
             let (agreeing, others): (Vec<_>, Vec<_>) = paired.partition(|(_, _, agrees)| *agrees);
             let mut settled: HashSet<_> = agreeing.iter().map(|(_, run, _)| *run).collect();
-            PAIRING_MISMATCH.over("vehicles", agreeing.iter().chain(&others), |(it, run, _)| {
-                settled.insert(*run).then(|| it.label())
-            })
+            PAIRING_MISMATCH.over(
+                context.settings(),
+                "vehicles",
+                agreeing.iter().chain(&others),
+                |(it, run, _)| settled.insert(*run).then(|| it.label()),
+            )
         })
     })],
     ..ERROR
@@ -102,7 +105,7 @@ pub static MISSING_FROM_OTHER_FEED: Rule = Rule {
                 (run.key, update_for(context, &run.key).is_none().then_some("no trip update"))
             });
             let runs = runs.chain(unlocated.into_iter().map(|run| (run, Some("no position"))));
-            MISSING_FROM_OTHER_FEED.over("runs", runs, |(run, lack)| {
+            MISSING_FROM_OTHER_FEED.over(context.settings(), "runs", runs, |(run, lack)| {
                 let lack = lack.filter(|_| routes.iter().all(|side| side.contains(&route_of(&run))))?;
                 Some(format!(
                     "trip {}: {lack}",
@@ -141,28 +144,33 @@ pub static PREDICTION_CONTRADICTS_POSITION: Rule = Rule {
         without_updates(context).unwrap_or_else(|| {
             let vehicles =
                 mid_run(context).filter_map(|(mention, run)| Some((mention, run, mention.position?)));
-            PREDICTION_CONTRADICTS_POSITION.over("vehicles", vehicles, |(mention, run, position)| {
-                let facts = update_for(context, &run.key).filter(|_| !run.keeps_headway())?;
-                let next_prediction = facts.next_prediction?;
-                let lead = next_prediction.time
-                    - posix_stamp(position.timestamp).unwrap_or(0).max(context.now().unix());
-                let is_same_vehicle =
-                    facts.vehicle.zip(mention.vehicle_id()).is_none_or(|(a, b)| a == fingerprint(b));
-                if !is_same_vehicle || lead < NextPrediction::MARGIN {
-                    return None;
-                }
-                let at = position
-                    .current_stop_sequence
-                    .or_else(|| sequence_beyond(run, next_prediction.sequence, point(position)?))?;
-                (at > next_prediction.sequence).then(|| {
-                    format!(
-                        "{}: at stop_sequence {at}, but due at {} in {}",
-                        mention.label(),
-                        next_prediction.sequence,
-                        seconds(lead)
-                    )
-                })
-            })
+            PREDICTION_CONTRADICTS_POSITION.over(
+                context.settings(),
+                "vehicles",
+                vehicles,
+                |(mention, run, position)| {
+                    let facts = update_for(context, &run.key).filter(|_| !run.keeps_headway())?;
+                    let next_prediction = facts.next_prediction?;
+                    let lead = next_prediction.time
+                        - posix_stamp(position.timestamp).unwrap_or(0).max(context.now().unix());
+                    let is_same_vehicle =
+                        facts.vehicle.zip(mention.vehicle_id()).is_none_or(|(a, b)| a == fingerprint(b));
+                    if !is_same_vehicle || lead < NextPrediction::MARGIN {
+                        return None;
+                    }
+                    let at = position
+                        .current_stop_sequence
+                        .or_else(|| sequence_beyond(run, next_prediction.sequence, point(position)?))?;
+                    (at > next_prediction.sequence).then(|| {
+                        format!(
+                            "{}: at stop_sequence {at}, but due at {} in {}",
+                            mention.label(),
+                            next_prediction.sequence,
+                            seconds(lead)
+                        )
+                    })
+                },
+            )
         })
     })],
     ..WARNING
@@ -180,7 +188,7 @@ pub static VEHICLE_ON_TWO_TRIPS: Rule = Rule {
             HashMap::with_capacity_and_hasher(context.mentions.len(), Default::default());
         let updates = mid_run(context)
             .filter(|(it, run)| it.update.is_some() && !is_on_rails(it) && run.frequencies().is_empty());
-        VEHICLE_ON_TWO_TRIPS.over("trip updates", updates, |(mention, run)| {
+        VEHICLE_ON_TWO_TRIPS.over(context.settings(), "trip updates", updates, |(mention, run)| {
             let other = *first_runs.entry(mention.vehicle_id()?).or_insert(run);
             let block = |run: &Run| run.schedule.trip(run.key.trip).block;
             let same_block = block(run).is_some() && block(run) == block(other);

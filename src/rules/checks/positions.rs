@@ -141,8 +141,9 @@ pub static DUPLICATE_VEHICLE_ID: Rule = Rule {
     checks: &[Check::Snapshot(Scope::Positions, |context| {
         let mut seen = HashSet::with_capacity_and_hasher(context.mentions.len(), Default::default());
         let positions = context.mentions.iter().filter(|mention| mention.position.is_some());
-        DUPLICATE_VEHICLE_ID
-            .over("vehicles", positions, |it| (!seen.insert(it.vehicle_id()?)).then(|| it.label()))
+        DUPLICATE_VEHICLE_ID.over(context.settings(), "vehicles", positions, |it| {
+            (!seen.insert(it.vehicle_id()?)).then(|| it.label())
+        })
     })],
     ..ERROR
 };

@@ -72,6 +72,10 @@ pub static SCHEDULE_UNAVAILABLE: Rule = Rule {
     fault: "the schedule cannot be downloaded or read",
     about: "Critical when there is no usable copy, or after a day of failed downloads; until then a warning, and the \
             last good copy stays in use. Blame falls as it does for a realtime feed.",
+    in_short: Some(
+        "The schedule could not be downloaded or read. Without it, apps have no trips to attach \
+        realtime to.",
+    ),
     fix: "Publish a GTFS zip at a permanent address that needs no browser.",
     spares_realtime: true,
     checks: &[Check::Schedule(|context| {
@@ -157,7 +161,7 @@ pub static SCHEDULE_WITHOUT_SERVICE: Rule = Rule {
                 && idle * 2 > all
                 && (0..7).all(|days| schedule.calendar.trips_on(add_days(today, days)) == 0);
             (idle == all || has_lost_its_weeks)
-                .then(|| SCHEDULE_WITHOUT_SERVICE.counted(idle, all, "trips", []))
+                .then(|| SCHEDULE_WITHOUT_SERVICE.counted(&context.feed.settings, idle, all, "trips", []))
         })
     })],
     ..CRITICAL
@@ -223,6 +227,10 @@ pub static SCHEDULE_INCOMPLETE: Rule = Rule {
     fault: "the schedule lacks a required file",
     about: "A required file is missing or empty, or most trips have no stop times. Trip ids are still matched; the \
             rules that need the rest are skipped.",
+    in_short: Some(
+        "A required file is missing or empty, or most trips have no stop times. Apps cannot show \
+        such trips.",
+    ),
     fix: "Export the whole dataset.",
     follows: &[&SCHEDULE_WITHOUT_SERVICE],
     checks: &[Check::Schedule(|context| {
@@ -254,6 +262,7 @@ pub static SCHEDULE_UNREADABLE_ROWS: Rule = Rule {
     fault: "the row cannot be read",
     about: "A row, or a file's header, is malformed. Only that row or file is lost, and rules that its absence could \
             mislead are skipped.",
+    in_short: Some("Some rows cannot be read. Apps lose those rows, and some refuse the whole file."),
     fix: "Correct the lines named.",
     checks: &[Check::Schedule(|context| {
         of_loaded(context, |schedule| {
@@ -261,9 +270,11 @@ pub static SCHEDULE_UNREADABLE_ROWS: Rule = Rule {
             let count: usize = reports.iter().map(|report| report.unreadable).sum();
             let of: usize = reports.iter().map(|report| report.rows.max(report.unreadable)).sum();
             // One from each file before a second from any.
-            let problems = (0..EXAMPLES)
+            let problems = (0..context.feed.settings.examples)
                 .flat_map(|nth| reports.iter().filter_map(move |it| it.problems.get(nth).cloned()));
-            (count > 0).then(|| SCHEDULE_UNREADABLE_ROWS.counted(count, of, "rows", problems))
+            (count > 0).then(|| {
+                SCHEDULE_UNREADABLE_ROWS.counted(&context.feed.settings, count, of, "rows", problems)
+            })
         })
     })],
     ..ERROR

@@ -6,7 +6,7 @@ use super::{SnapshotContext, Verdicts};
 use crate::measure::{Excess, Extent, Losses};
 use crate::model::text::{counted, lossy, span};
 use crate::model::{Finding, FindingKind, Loss, Severity, share};
-use crate::rules::{EXAMPLES, Rule, Verdict, named};
+use crate::rules::{Rule, Verdict, named};
 
 /// Returns the rule that is the root cause, if riders are losing.
 pub(super) fn raise_root_cause(context: &SnapshotContext, verdicts: &mut Verdicts) -> Option<&'static Rule> {
@@ -43,7 +43,7 @@ impl Rule {
         if !excess.loss.is_silence() {
             return Finding { share: losses.share, ..self.about_lost_runs(context, losses, excess.runs) };
         }
-        let mut finding = self.about_missing_runs(losses, excess.runs);
+        let mut finding = self.about_missing_runs(context, losses, excess.runs);
         finding.share = losses.share;
         if excess.extent == Extent::Routes {
             let routes = counted(losses.routes.len(), "usually served route");
@@ -67,7 +67,12 @@ impl Rule {
         finding
     }
 
-    pub(in crate::rules) fn about_missing_runs(&self, losses: &Losses, missing: usize) -> Finding {
+    pub(in crate::rules) fn about_missing_runs(
+        &self,
+        context: &SnapshotContext,
+        losses: &Losses,
+        missing: usize,
+    ) -> Finding {
         let served = losses.tally.served();
         let is_losing = |route: &&crate::measure::RouteTally| losses.routes.contains(&route.route);
         let worst_first = losses
@@ -77,7 +82,7 @@ impl Rule {
             .filter(is_losing)
             .sorted_by_key(|it| it.served.cast_signed() - it.expected.cast_signed());
         let examples = worst_first
-            .take(EXAMPLES)
+            .take(context.settings().examples)
             .map(|it| format!("route {}: {} of {} runs", it.route.name, it.served, it.expected));
         let how_many = if served.served == 0 { "none".to_owned() } else { format!("only {}", served.served) };
         Finding {
@@ -95,9 +100,14 @@ impl Rule {
         let ids =
             lost.map(|run| lossy(context.schedules()[run.schedule].trip_ids.name(run.trip)).into_owned());
         let ids: Vec<_> = ids.sorted().dedup().collect();
-        let examples = ids.iter().take(EXAMPLES).map(|id| format!("trip {id}"));
-        let finding =
-            self.counted(count.min(losses.expected()), losses.expected(), "runs under way", examples);
+        let examples = ids.iter().take(context.settings().examples).map(|id| format!("trip {id}"));
+        let finding = self.counted(
+            context.settings(),
+            count.min(losses.expected()),
+            losses.expected(),
+            "runs under way",
+            examples,
+        );
         Finding { ids, ..finding }
     }
 

@@ -11,7 +11,7 @@ use crate::model::{Finding, Severity, share};
 use crate::realtime::wire::{FeedEntity, filled};
 use crate::resolve::{Mention, Resolution, RunKey};
 use crate::rules::checks::routes_hit;
-use crate::rules::{Check, EXAMPLES, Flaw, Rule, Scope, TimedTrips, Verdict};
+use crate::rules::{Check, Flaw, Rule, Scope, TimedTrips, Verdict};
 
 pub(super) struct Walk {
     pub verdicts: Verdicts,
@@ -29,6 +29,7 @@ struct FlawCount<'a> {
     of: usize,
     things: Option<&'static str>,
     examples: Vec<String>,
+    most_examples: usize,
     /// The affected stop updates of matched, uncancelled trips, and those trips.
     costly: usize,
     costly_trips: Vec<&'a Mention<'a>>,
@@ -45,7 +46,7 @@ impl FlawCount<'_> {
     fn hit(&mut self, things: &'static str, example: impl FnOnce() -> String) {
         self.count += 1;
         self.things.get_or_insert(things);
-        if self.count <= EXAMPLES {
+        if self.count <= self.most_examples {
             self.examples.push(example());
         }
     }
@@ -127,7 +128,7 @@ impl Walk {
                 None => counters.extend(rule.checks.iter().filter(applies).map(|check| Counter {
                     rule,
                     check,
-                    tally: FlawCount::default(),
+                    tally: FlawCount { most_examples: context.settings().examples, ..FlawCount::default() },
                 })),
             }
         }
@@ -245,7 +246,8 @@ fn conclude(
     };
     let total = |part: fn(&FlawCount) -> usize| hits.iter().map(part).sum::<usize>();
     let examples = hits.iter().flat_map(|tally| tally.examples.iter().cloned());
-    let mut finding = rule.counted(total(|it| it.count), total(|it| it.of), things, examples);
+    let mut finding =
+        rule.counted(context.settings(), total(|it| it.count), total(|it| it.of), things, examples);
     if rule.least_share > 0.0 && (finding.share < rule.least_share || finding.count < finding.of.min(3)) {
         return Verdict::Pass;
     }
