@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::scene::Scene;
 use super::{InspectedRun, RunState, StopCall, Unmatched};
 use crate::measure::CallStatus;
-use crate::model::Time;
+use crate::model::{Reason, Time};
 
 /// All within this time are given, but no fewer and no more than the next two.
 const SOON: Duration = Duration::from_mins(60);
@@ -39,7 +39,7 @@ pub struct Departure {
 
 fn of_run(nth: usize, run: &InspectedRun, call: &StopCall, ends_here: bool) -> Option<Departure> {
     let (shown_as, time) = match (run.state, call.status, call.predicted) {
-        (RunState::Cancelled | RunState::Lost(crate::model::Reason::WronglyCancelled), ..) => {
+        (RunState::Cancelled | RunState::Lost(Reason::WronglyCancelled), ..) => {
             ("cancelled", call.scheduled?)
         }
         (RunState::Served, CallStatus::Skipped, _) => ("skipped", call.scheduled?),

@@ -23,7 +23,7 @@ use self::query::Subject;
 use self::scene::Scene;
 use crate::model::geo::Point;
 use crate::model::{Agency, AgencyId, FeedKind, Time};
-use crate::realtime::decode;
+use crate::realtime::{Snapshot, decode};
 use crate::watch::Look;
 
 #[derive(Serialize)]
@@ -34,7 +34,9 @@ pub struct Inspection {
     pub kind: FeedKind,
     /// What was asked about, as riders know it.
     pub subject: Option<String>,
-    /// Why a run that is absent says nothing against the feed, if it does not.
+    /// Whether it is known which runs are under way.
+    pub has_timetable: bool,
+    /// Why not, or why a run that is absent says nothing against the feed.
     pub caveat: Option<&'static str>,
     pub feeds: Vec<InspectedFeed>,
     pub routes: Vec<RouteSummary>,
@@ -99,14 +101,14 @@ impl Inspection {
             snapshot.as_ref().map(|it| look.resolver.mentions(it, look.at)).unwrap_or_default()
         });
         let mentions = mentions.collect_vec();
-        let scene = Scene::new(agency, looks, &mentions).ok_or(NotFound::NoFeed)?;
+        let scene = Scene::new(agency, looks, &snapshots, &mentions).ok_or(NotFound::NoFeed)?;
         let subject = Subject::find(query, &scene)?;
         let (mut runs, unmatched) = (scene.runs(&subject), scene.unmatched(&subject));
         let departures = match &subject {
             Subject::Stop { ids, .. } => Some(departures::choose(&scene, ids, &mut runs, &unmatched)),
             _ => None,
         };
-        let feed = |(look, snapshot): (&Arc<Look>, &Option<crate::realtime::Snapshot>)| InspectedFeed {
+        let feed = |(look, snapshot): (&Arc<Look>, &Option<Snapshot>)| InspectedFeed {
             kind: agency[look.feed].kind,
             source: agency[look.feed].source.shown.clone(),
             polled_at: look.at.whole_seconds(),
@@ -119,6 +121,7 @@ impl Inspection {
             at: scene.main.at.whole_seconds(),
             kind: scene.kind,
             subject: subject.title(&scene),
+            has_timetable: scene.main.runs.is_some(),
             caveat: scene.main.caveat,
             feeds: looks.iter().zip(&snapshots).map(feed).collect(),
             routes: summarise(&runs),

@@ -1,7 +1,10 @@
 //! Setting the timetable's runs beside the entities that speak of them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use foldhash::HashSet;
 use itertools::Itertools;
+use jiff::civil::Date;
 
 use super::query::Subject;
 use super::scene::{Said, Scene};
@@ -46,13 +49,7 @@ impl<'a> Pair<'a> {
     }
 }
 
-pub(super) fn run_on<'a>(
-    at: usize,
-    schedule: &'a Schedule,
-    date: jiff::civil::Date,
-    origin: i64,
-    run: DayRun,
-) -> Run<'a> {
+pub(super) fn run_on<'a>(at: usize, schedule: &'a Schedule, date: Date, origin: i64, run: DayRun) -> Run<'a> {
     let start = (!schedule.frequencies(run.trip).is_empty()).then_some(run.start);
     Run {
         schedule,
@@ -134,7 +131,7 @@ impl<'a> Scene<'a> {
             _ => (i64::from(run.start)..=i64::from(run.end) + LATEST).contains(&clock),
         };
         let key_of = |trip: TripIx| RunKey { schedule: at, trip, date: day.date, start: None };
-        let mut repeating = std::collections::BTreeMap::<_, Vec<_>>::new();
+        let mut repeating = BTreeMap::<_, (Vec<_>, BTreeSet<_>)>::new();
         for twins in day.runs.chunk_by(|a, b| schedule.are_twins(a, b)).filter(|twins| is_near(&twins[0])) {
             if !twins.iter().any(|run| subject.concerns(at, schedule, run.trip)) {
                 continue;
@@ -142,7 +139,9 @@ impl<'a> Scene<'a> {
             let run = run_on(at, schedule, day.date, day.origin, twins[0]);
             let mut pair = Pair { fate: self.fates.get(&run.key).copied(), ..Pair::bare(run) };
             if run.key.start.is_some() {
-                repeating.entry(run.key.trip).or_default().push(pair);
+                let (runs, trips) = repeating.entry(run.key.trip).or_default();
+                runs.push(pair);
+                trips.extend(twins.iter().map(|twin| key_of(twin.trip)));
                 continue;
             }
             for key in twins.iter().map(|twin| key_of(twin.trip)) {
@@ -151,18 +150,18 @@ impl<'a> Scene<'a> {
             }
             pairs.push(pair);
         }
-        for (trip, mut runs) in repeating {
-            let all = self.by_trip.get(&key_of(trip)).map_or(&[][..], Vec::as_slice);
-            pairs.extend(apart(&share_out(&mut runs, all, self.kind)));
+        for (mut runs, trips) in repeating.into_values() {
+            let unplaced = trips.into_iter().filter(|key| placed.insert(*key));
+            let all = unplaced.filter_map(|key| self.by_trip.get(&key)).flatten().copied().collect_vec();
+            pairs.extend(apart(&share_out(&mut runs, &all, self.kind)));
             pairs.append(&mut runs);
-            placed.insert(key_of(trip));
         }
     }
 }
 
 /// Runs that only the feeds give: one for each start, or where repeating runs have none, for each vehicle.
 fn apart<'a>(all: &[Said<'a>]) -> Vec<Pair<'a>> {
-    let mut pairs = std::collections::BTreeMap::new();
+    let mut pairs = BTreeMap::new();
     for (said, run) in all.iter().filter_map(|said| Some((said, said.mention.run()?))) {
         let is_nameless = run.key.start.is_none() && !run.frequencies().is_empty();
         let vehicle = if is_nameless { said.mention.vehicle_id() } else { None };

@@ -13,6 +13,7 @@ use crate::model::{FeedKind, Reason, Time};
 use crate::realtime::posix_stamp;
 use crate::realtime::wire::filled;
 use crate::resolve::RunKey;
+use crate::schedule::TripIx;
 
 /// With only positions to go by, a vehicle this long past the end of its run has left it.
 const LATEST_VEHICLE: i64 = 90 * 60;
@@ -147,7 +148,7 @@ impl<'a> Scene<'a> {
             let now = self.main.at;
             let is_going = |run: &InspectedRun| {
                 let has_begun = run.starts_at.is_none_or(|start| start <= now);
-                let is_due = run.ends_at.is_none_or(|end| now <= end + std::time::Duration::from_secs(1));
+                let is_due = run.ends_at.is_none_or(|end| now.whole_seconds() <= end);
                 has_begun && (is_due || run.state == RunState::Served)
             };
             runs.retain(is_going);
@@ -159,11 +160,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Of a trip that is not under way: its run today, else the nearest, else its timetable as if it ran.
-    fn nearest_run(
-        &self,
-        pairs: Vec<Pair<'a>>,
-        trips: &[(usize, crate::schedule::TripIx)],
-    ) -> Option<InspectedRun> {
+    fn nearest_run(&self, pairs: Vec<Pair<'a>>, trips: &[(usize, TripIx)]) -> Option<InspectedRun> {
         let (at, trip) = *trips.first()?;
         let schedule = &self.main.resolver.schedules[at];
         let today = schedule.today(self.main.at);
@@ -178,8 +175,12 @@ impl<'a> Scene<'a> {
     }
 
     fn run(&self, pair: &Pair) -> InspectedRun {
-        let (run, update) = (&pair.run, pair.update.map(|said| said.mention));
-        let (calls, route) = (timed_calls(run, update), run.schedule.route_ref(run.route()));
+        let run = &pair.run;
+        let update = pair.update.map(|said| said.mention).filter(|it| !it.relationship.is_cancelled());
+        let (calls, route) = (
+            timed_calls(run, update, &|id| self.defined_stops.contains(id)),
+            run.schedule.route_ref(run.route()),
+        );
         let vehicle =
             [pair.position, pair.update].into_iter().flatten().find_map(|said| said.mention.vehicle_id());
         // Some feeds of positions name no trips.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::InspectedRun;
@@ -11,6 +11,8 @@ use crate::measure::Fate;
 use crate::model::geo::Point;
 use crate::model::text::lossy;
 use crate::model::{Agency, FeedKind};
+use crate::realtime::Snapshot;
+use crate::realtime::wire::filled;
 use crate::resolve::{Mention, RunKey};
 use crate::schedule::{Schedule, TripIx};
 use crate::watch::Look;
@@ -34,13 +36,20 @@ pub(super) struct Scene<'a> {
     /// What was said of each trip on each date, whatever its start.
     pub by_trip: HashMap<RunKey, Vec<Said<'a>>>,
     pub positions_by_vehicle: HashMap<&'a [u8], Said<'a>>,
+    /// The ids of the feeds' own Stop entities.
+    pub defined_stops: HashSet<&'a [u8]>,
     /// Of the runs under way.
     pub fates: HashMap<RunKey, Fate>,
 }
 
 impl<'a> Scene<'a> {
     /// Nothing if no feed that lists trips has been polled.
-    pub fn new(agency: &'a Agency, looks: &'a [Arc<Look>], mentions: &'a [Vec<Mention<'a>>]) -> Option<Self> {
+    pub fn new(
+        agency: &'a Agency,
+        looks: &'a [Arc<Look>],
+        snapshots: &'a [Option<Snapshot>],
+        mentions: &'a [Vec<Mention<'a>>],
+    ) -> Option<Self> {
         let kind =
             looks.iter().map(|look| agency[look.feed].kind).filter(|kind| kind.carries_trips()).min()?;
         let of_kind = looks.iter().filter(|look| agency[look.feed].kind == kind);
@@ -61,7 +70,9 @@ impl<'a> Scene<'a> {
             }
         }
         let fates = main.runs.iter().flatten().map(|run| (run.key, run.fate)).collect();
-        Some(Self { agency, kind, main, said, by_trip, positions_by_vehicle, fates })
+        let entities = snapshots.iter().flatten().flat_map(|snapshot| &snapshot.entities);
+        let defined_stops = entities.filter_map(|it| filled(&it.message.stop.as_ref()?.stop_id)).collect();
+        Some(Self { agency, kind, main, said, by_trip, positions_by_vehicle, defined_stops, fates })
     }
 
     pub fn now(&self) -> i64 {

@@ -96,8 +96,13 @@ fn delay_in(update: &StopTimeUpdate, [arrival, departure]: [i64; 2], is_last: bo
     events.into_iter().find_map(delay)
 }
 
-pub fn timed_calls(run: &Run, update: Option<&Mention>) -> Vec<TimedCall> {
-    let trip = update.map(|mention| Trip::of(mention, run, &|_| true));
+/// `defines_stop` knows the stops that realtime feeds define.
+pub fn timed_calls(
+    run: &Run,
+    update: Option<&Mention>,
+    defines_stop: &dyn Fn(&[u8]) -> bool,
+) -> Vec<TimedCall> {
+    let trip = update.map(|mention| Trip::of(mention, run, defines_stop));
     let timetable = trip.as_ref().map_or(run.timetable(), |trip| trip.timetable);
     let (Some(timetable), Some((start, _))) = (timetable, run.span) else {
         return update.map(stated_calls).unwrap_or_default();

@@ -63,7 +63,11 @@ pub fn percent(share: f64) -> String {
 
 /// To a tenth of a percent, and never rounded up: not to 100%, nor to a target that was missed.
 pub fn precise_percent(share: f64) -> String {
-    format!("{}%", (share * 1000.0 + 1e-9).floor() / 10.0)
+    format!("{}%", whole_thousandths(share) / 10.0)
+}
+
+pub fn whole_thousandths(share: f64) -> f64 {
+    (share * 1000.0 + 1e-9).floor()
 }
 
 /// Keeps a spreadsheet from running a cell as a formula.

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Locale;
 use crate::measure::scorecard::{Fix, Period, Scorecard};
 use crate::model::text::precise_percent;
-use crate::model::{FeedKind, Metric, RouteRef, Unit};
+use crate::model::{FeedKind, Metric, Reason, RouteRef, Unit};
 
 /// Less of a period than this is only the minutes since history was last written.
 const UNKNOWN_WORTH_SAYING: f64 = 0.005;
@@ -104,24 +104,24 @@ impl Locale<'_> {
     }
 
     pub(super) fn about_fix(&self, family: &str, card: &Scorecard, fix: &Fix) -> String {
-        let routes =
-            card.details.iter().flat_map(|it| &it.routes).filter(|route| fix.routes.contains(&route.id));
+        let details = card.details.as_ref();
+        let routes = details.iter().flat_map(|it| &it.routes).filter(|route| fix.routes.contains(&route.id));
         let routes: Vec<_> = routes.map(|it| RouteRef { id: it.id.clone(), name: it.name.clone() }).collect();
         let values = json!({
             "share": self.precise(fix.share),
             "routes": self.routes(&routes),
             "age": card.summary.age_p90_seconds.map(|age| self.seconds(age)),
+            "has_untracked_routes": details.is_some_and(|it| it.lost.iter().any(|lost| lost.reason == Some(Reason::Absent) && lost.share > fix.share)),
             "is_positions": card.kind == FeedKind::VehiclePositions,
         });
         self.with(&format!("{family}.{}", fix.problem), &values)
     }
 
     pub(super) fn change(&self, card: &Scorecard) -> Option<String> {
-        let (change, previous) = (card.change()?, card.previous.as_ref()?);
-        let points = precise_percent(change.abs());
+        let (points, previous) = (card.change_in_points()?, card.previous.as_ref()?);
         let values = json!({
-            "direction": if points == "0%" { 0 } else { change.signum() as i8 },
-            "points": points.trim_end_matches('%'),
+            "direction": if points == 0.0 { 0 } else { points.signum() as i8 },
+            "points": points.abs().to_string(),
             "period": self.period(Period { first: previous.first_day, last: previous.last_day }),
         });
         Some(self.with("card.change", &values))

@@ -7,8 +7,8 @@ use crate::inspect::{
     Departure, InspectedFeed, InspectedRun, Inspection, Query, RunState, StopCall, Unmatched,
 };
 use crate::measure::CallStatus;
-use crate::model::Time;
 use crate::model::text::{counted, seconds, thousands};
+use crate::model::{FeedKind, Time};
 
 /// Of a whole network's.
 const RUNS_LISTED: usize = 40;
@@ -127,7 +127,20 @@ impl Inspection {
         }))
     }
 
-    pub fn summary(&self) -> String {
+    pub fn note(&self) -> Option<String> {
+        let consequence = match self.has_timetable {
+            true => "A run that is absent is not held against the feed",
+            false => "It is not known which runs are under way",
+        };
+        self.caveat.map(|caveat| format!("{consequence}, because {caveat}."))
+    }
+
+    fn summary(&self) -> String {
+        if !self.has_timetable {
+            return format!("{} in the feed", counted(self.runs.len(), "run"));
+        } else if self.runs.is_empty() {
+            return "No run is under way".to_owned();
+        }
         let (served, expected) = self.served();
         let count = |test: fn(&InspectedRun) -> bool| self.runs.iter().filter(|run| test(run)).count();
         let (late, cancelled) = (
@@ -136,7 +149,7 @@ impl Inspection {
         );
         let parts = [
             Some(format!("{} of {} served", thousands(served as u64), counted(expected, "expected run"))),
-            (late > 0).then(|| format!("{} more with realtime", thousands(late as u64))),
+            (late > 0).then(|| format!("{} more running late", thousands(late as u64))),
             (cancelled > 0).then(|| format!("{} cancelled", thousands(cancelled as u64))),
         ];
         parts.into_iter().flatten().join(", ")
@@ -144,10 +157,14 @@ impl Inspection {
 
     pub fn listings(&self, query: &Query) -> Vec<Listing> {
         let mut listings = match query {
-            Query::Network => {
+            Query::Network | Query::Route(_) if !self.has_timetable && self.runs.is_empty() => Vec::new(),
+            Query::Network if self.has_timetable => {
                 [Some(self.route_listing()), self.lost_listing()].into_iter().flatten().collect()
             }
-            Query::Route(_) => vec![self.run_listing(self.summary(), self.runs.iter())],
+            Query::Network => vec![self.route_listing()],
+            Query::Route(_) => {
+                vec![self.run_listing(self.summary(), self.runs.iter(), self.routes.len() > 1)]
+            }
             Query::Stop(_) => vec![self.departure_listing()],
             Query::Trip(_) | Query::Vehicle(_) => {
                 let in_full = self.runs.iter().take(RUNS_IN_FULL).map(|run| {
@@ -159,23 +176,24 @@ impl Inspection {
                 let stated = self.unmatched.iter().take(RUNS_IN_FULL);
                 let stated =
                     stated.map(|it| self.stop_listing("Stops, as the feed gives them".to_owned(), &it.stops));
-                let runs = self.run_listing(counted(self.runs.len(), "run"), self.runs.iter());
+                let runs = self.run_listing(counted(self.runs.len(), "run"), self.runs.iter(), true);
                 [runs].into_iter().chain(in_full).chain(stated).filter(|it| !it.rows.is_empty()).collect()
             }
         };
-        listings.extend((!self.unmatched.is_empty()).then(|| self.unmatched_listing()));
+        listings.extend((!self.unmatched.is_empty()).then(|| self.unmatched_listing(query)));
         listings.iter_mut().for_each(Listing::drop_empty_columns);
         listings
     }
 
     fn route_listing(&self) -> Listing {
         let rows = self.routes.iter().map(|route| {
+            let count = |count: usize| maybe(self.has_timetable.then_some(count));
             let tone = if route.served * 2 < route.expected { Tone::Bad } else { Tone::Plain };
             vec![
                 leading("route", Some(&route.id), Some(&route.name)),
                 maybe((route.id != route.name).then_some(&route.id)),
-                Entry { tone, ..plain(route.served) },
-                plain(route.expected),
+                Entry { tone, ..count(route.served) },
+                count(route.expected),
                 maybe((route.cancelled > 0).then_some(route.cancelled)),
             ]
         });
@@ -192,6 +210,7 @@ impl Inspection {
         let mut listing = self.run_listing(
             format!("{} not served", counted(lost.len(), "run")),
             lost.iter().copied().take(RUNS_LISTED),
+            true,
         );
         listing.notes.extend(left_out(lost.len(), RUNS_LISTED));
         (!lost.is_empty()).then_some(listing)
@@ -201,17 +220,22 @@ impl Inspection {
         &self,
         title: String,
         runs: impl Iterator<Item = &'a InspectedRun> + Clone,
+        names_routes: bool,
     ) -> Listing {
         let row = |run: &InspectedRun| {
             vec![
                 leading("trip", Some(&run.trip_id), None),
-                leading("route", Some(&run.route_id), Some(&run.route_name)),
+                state(run.state),
+                delay(run.delay_seconds),
+                leading("vehicle", run.vehicle.as_ref(), None),
+                if names_routes {
+                    leading("route", Some(&run.route_id), Some(&run.route_name))
+                } else {
+                    Entry::default()
+                },
                 self.clock(run.starts_at, "%H:%M"),
                 self.clock(run.ends_at, "%H:%M"),
                 maybe(run.destination.as_ref()),
-                state(run.state),
-                leading("vehicle", run.vehicle.as_ref(), None),
-                delay(run.delay_seconds),
                 maybe(run.next_stop.as_ref()),
             ]
         };
@@ -219,13 +243,13 @@ impl Inspection {
             title,
             headings: vec![
                 "Trip",
+                "State",
+                ">Delay",
+                "Vehicle",
                 "Route",
                 "Starts",
                 "Ends",
                 "To",
-                "State",
-                "Vehicle",
-                ">Delay",
                 "Next stop",
             ],
             rows: runs.clone().map(row).collect(),
@@ -298,10 +322,10 @@ impl Inspection {
         }
     }
 
-    fn unmatched_listing(&self) -> Listing {
+    fn unmatched_listing(&self, query: &Query) -> Listing {
         let row = |it: &Unmatched| {
             vec![
-                plain(it.kind),
+                plain(if it.kind == FeedKind::TripUpdates { "update" } else { "position" }),
                 maybe(it.entity_id.as_ref().filter(|_| it.trip_id.is_none() && it.vehicle.is_none())),
                 leading("trip", it.trip_id.as_ref(), None),
                 leading("route", it.route_id.as_ref(), it.route_name.as_ref()),
@@ -313,13 +337,16 @@ impl Inspection {
         let notes = reasons.map(|((reason, explanation), count)| {
             format!("{reason} ({}): {explanation}.", thousands(count as u64))
         });
-        // Those that are not meant to match come last.
-        let listed = self.unmatched.iter().sorted_by_key(|it| (it.is_shown_to_riders, it.trip_id.is_none()));
+        // Vehicles that are on no route are only counted. Those that are not meant to match come last.
+        let is_listed =
+            |it: &&Unmatched| *query != Query::Network || it.reason != "no-trip" || it.route_id.is_some();
+        let listed = self.unmatched.iter().filter(is_listed).sorted_by_key(|it| it.is_shown_to_riders);
+        let more = left_out(listed.len(), UNMATCHED_LISTED);
         Listing {
             title: format!("{} unmatched", thousands(self.unmatched.len() as u64)),
-            headings: vec!["Feed", "Entity", "Trip", "Route", "Vehicle", "Why"],
+            headings: vec!["Kind", "Entity", "Trip", "Route", "Vehicle", "Why"],
             rows: listed.take(UNMATCHED_LISTED).map(row).collect(),
-            notes: notes.chain(left_out(self.unmatched.len(), UNMATCHED_LISTED)).collect(),
+            notes: notes.chain(more).collect(),
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct Look {
     pub problem: Option<String>,
     /// Those under way; absent without a timetable.
     pub runs: Option<Vec<ListedRun>>,
-    /// Why a run that is absent says nothing against the feed, if it does not.
+    /// Why there are no runs, or why one that is absent says nothing against the feed.
     pub caveat: Option<&'static str>,
 }
 
@@ -34,15 +34,18 @@ impl Watch {
 
     pub(super) fn look(&self, slot: usize, poll: &Poll, judged: &Judged, losses: Option<&Losses>) -> Look {
         let critical = judged.judgement.findings.iter().find(|finding| finding.is_critical());
-        let no_timetable =
-            || self.schedule_gap(poll.at).or(Some("the timetable cannot say which runs are under way"));
+        let resolver = &self.feeds[slot].resolver;
+        let no_timetable = || {
+            let in_schedule = || resolver.schedules.iter().find_map(|schedule| schedule.timetable_gap());
+            self.schedule_gap(poll.at).or_else(in_schedule).or(Some("our clock is in doubt"))
+        };
         Look {
             feed: judged.feed,
             at: poll.at,
             zone: self.zone(),
             // A copy, since the response holds a part of the memory for polls.
             body: poll.outcome.as_deref().ok().map(Bytes::copy_from_slice),
-            resolver: Arc::clone(&self.feeds[slot].resolver),
+            resolver: Arc::clone(resolver),
             age_seconds: judged.judgement.age_seconds,
             problem: critical.map(|finding| finding.message.clone()),
             runs: losses.and_then(|losses| losses.tally.listed_runs()),

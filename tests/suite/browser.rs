@@ -76,6 +76,15 @@ async fn from_the_overview_to_an_incident_and_its_silence_with_no_console_error(
         );
         browser.click(next).await;
     }
+    for next in
+        ["a[href*='agencies/']", "a[href*='inspect?route=']", "td a[href^='?trip=']", "a[href$='scorecards']"]
+    {
+        browser.click(next).await;
+    }
+    for next in ["td a[href*='/scorecard']", "#share button", "#share td button"] {
+        browser.click(next).await;
+    }
+    browser.find("#share > p + form").await;
     assert_eq!(browser.call("/se/log", json!({ "type": "browser" })).await, json!([]));
 }
 

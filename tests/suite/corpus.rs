@@ -113,3 +113,38 @@ fn the_catalog_samples_import_into_files_that_pass_lint() {
         assert_has(crate::import::imported(&Scratch::new(), catalog.to_str().unwrap()).stdout, "schedule:");
     }
 }
+
+#[test]
+#[ignore = "needs the corpus"]
+fn the_inspector_finds_as_many_runs_under_way_as_check_and_names_those_that_are_not_covered() {
+    let mut compared = 0;
+    for case in folders("FEEDWATCH_CORPUS") {
+        let description: Value =
+            serde_json::from_slice(&std::fs::read(case.join("case.json")).unwrap()).unwrap();
+        for check in description["checks"].as_array().unwrap().iter().filter(|it| it["kind"] != "alerts") {
+            let run = |command| {
+                run_on(
+                    &case,
+                    command,
+                    check["kind"].as_str().unwrap(),
+                    check["file"].as_str().unwrap(),
+                    &["--at", &check["at"].to_string()],
+                )
+            };
+            let (checked, inspected) = (run("check"), run("inspect"));
+            let Some(served) = checked["feeds"].as_array().unwrap().last().unwrap()["served"].as_object()
+            else {
+                continue;
+            };
+            let runs = || inspected["runs"].as_array().unwrap().iter();
+            assert_eq!(runs().filter(|run| run["expected"] == true).count(), served["expected"], "{case:?}");
+            compared += 1;
+            if case.ends_with("caltrain-2023") && check["coverage"].is_object() {
+                let absent = runs().filter(|run| run["state"] != "served").count() as i64;
+                let coverage = |name: &str| check["coverage"][name].as_i64().unwrap();
+                assert_eq!(absent, coverage("running") - coverage("covered"));
+            }
+        }
+    }
+    assert!(compared > 5);
+}

@@ -4,7 +4,7 @@ use base64::Engine;
 
 use crate::support::*;
 
-const GUARDED: [(&str, &str); 23] = [
+const GUARDED: [(&str, &str); 25] = [
     ("GET", "/"),
     ("GET", "/agencies/town"),
     ("GET", "/agencies/town/uptime.csv"),
@@ -12,6 +12,8 @@ const GUARDED: [(&str, &str); 23] = [
     ("GET", "/agencies/town/scorecard.html"),
     ("POST", "/agencies/x/shares"),
     ("POST", "/agencies/x/shares/revoke"),
+    ("GET", "/agencies/x/inspect"),
+    ("GET", "/api/v1/inspect?agency=x"),
     ("GET", "/scorecards"),
     ("GET", "/scorecards.csv"),
     ("GET", "/api/v1/scorecards"),

@@ -24,6 +24,7 @@ mod freshness;
 mod harm;
 mod import;
 mod incidents;
+mod inspector;
 mod limits;
 mod mail;
 mod matching;

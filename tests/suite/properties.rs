@@ -3,8 +3,11 @@
 use std::path::Path;
 
 use feedwatch::config::Config;
+use feedwatch::inspect::{Inspection, Query};
+use feedwatch::realtime::Raw;
 use feedwatch::realtime::decode;
 use feedwatch::schedule::{format_clock, parse_clock};
+use feedwatch::watch::{Effect, Event};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -29,6 +32,27 @@ fn spoil(bytes: &[u8], edits: &[(Index, u8)]) -> Vec<u8> {
 
 fn edits(bytes: impl Strategy<Value = u8>) -> impl Strategy<Value = Vec<(Index, u8)>> {
     prop::collection::vec((any::<Index>(), bytes), 1..6)
+}
+
+/// Every run under way is listed, and every view of them can be put into words.
+fn assert_can_be_inspected(gtfs: &Gtfs, body: bytes::Bytes, trip: &str) {
+    let mut rig = Rig::new(gtfs);
+    rig.watch.give_looks(true);
+    let poll = feedwatch::model::Poll::instant(Time::from_unix(NOW), Ok(body));
+    let effects = rig.watch.handle(Event::polled(FeedIndex(1), poll, rig.health), Time::from_unix(NOW));
+    let Some(Effect::Judged(judged)) = effects.into_iter().find(|it| matches!(it, Effect::Judged(_))) else {
+        panic!()
+    };
+    let looks = [judged.look.unwrap().into()];
+    for query in
+        [Query::Network, Query::Route("A".into()), Query::Stop("s5".into()), Query::Trip(trip.into())]
+    {
+        let inspection = Inspection::of(rig.watch.agency(), &looks, &query).unwrap();
+        assert!(!inspection.listings(&query).is_empty());
+        if let (Query::Network, Some(served)) = (&query, &judged.judgement.served) {
+            assert_eq!(inspection.served().1, served.expected);
+        }
+    }
 }
 
 fn extreme() -> impl Strategy<Value = i64> {
@@ -76,6 +100,9 @@ proptest! {
     #[test]
     fn damaged_bytes_always_end_in_a_judgement(edits in edits(any::<u8>())) {
         let body = spoil(&message(NOW, [update("a1").on("20270106").starting("08:01:00"), vehicle("a1"), alert(|_| {})]).bytes(), &edits);
+        let raw = serde_json::to_string(&Raw::feed(&body, &Default::default())).unwrap();
+        prop_assert!(serde_json::from_str::<Value>(&raw).unwrap().is_object());
+        assert_can_be_inspected(&Gtfs::town(), body.clone().into(), "a1");
         let rig = Rig::town().got(TripUpdates, Ok(body.into()));
         prop_assert!(rig.judgement(TripUpdates).has_snapshot || rig.critical() == ["unparsable"]);
     }
@@ -93,6 +120,7 @@ proptest! {
             vehicle(trip).bus(|it| it.current_stop_sequence = Some(number as u32)).position(|it| (it.latitude, it.speed, it.bearing) = (Some(float), Some(float), Some(float))),
         ];
         let body = message(header, entities.map(|it| it.stamped(stamp).on(date).starting("999:59:59"))).bytes();
+        assert_can_be_inspected(&Gtfs::town().with_frequencies(), body.clone(), trip);
         let rig = Rig::new(&Gtfs::town().with_frequencies()).updates(all_updates()).later(30).got(TripUpdates, Ok(body.clone())).later(30).got(TripUpdates, Ok(body));
         for finding in &rig.judgement(TripUpdates).findings {
             prop_assert!((0.0..=1.0).contains(&finding.share) && finding.count <= finding.of, "{finding:?}");

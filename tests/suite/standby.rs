@@ -30,6 +30,10 @@ fn the_watch_outlives_a_killed_leader_a_paused_one_and_a_restart_of_postgresql()
     let first = take_leader(&mut robots);
     assert!(!robots.iter().any(Robot::leads));
     robots[0].await_passing();
+    let (inspector, leaders_port) = ("/agencies/town/inspect?route=C1", format!("127.0.0.1:{}", first.port));
+    assert_has(robots[0].get(inspector).text, &leaders_port);
+    assert_has(first.get(inspector).text, "expected runs served");
+    assert_eq!(robots[0].get("/agencies/town/scorecard").status, 200);
     stage.rename("x:");
     smtp.await_mail(AGENCY_ADDRESS, "");
     let incident = robots[0].await_incident()["id"].as_str().unwrap().to_owned();

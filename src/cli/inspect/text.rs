@@ -34,7 +34,7 @@ pub(super) fn write(inspection: &Inspection, query: &Query, is_time_given: bool)
     if let Some(age) = age.filter(|age| *age > SAVED_SECONDS && !is_time_given) {
         lines.push(format!("  To look as of the feed's own time, add --at {}", inspection.at.unix() - age));
     }
-    lines.extend(inspection.caveat.map(|caveat| format!("  Absent runs say little here: {caveat}.")));
+    lines.extend(inspection.note().map(|note| format!("  {note}")));
     for listing in inspection.listings(query) {
         lines.push(format!("\n{}", style::bold(&listing.title)));
         lines.extend(table(

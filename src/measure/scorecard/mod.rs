@@ -18,6 +18,7 @@ pub use period::{AskedPeriod, Period, Window};
 pub use summary::{Availability, Summary, TargetResult};
 
 use self::summary::{Scale, accuracy_of};
+use crate::model::text::whole_thousandths;
 use crate::model::{Agency, AgencyId, FeedKind, Target, rounded};
 
 /// Among fewer, a place would say too much about each of the others.
@@ -120,6 +121,12 @@ impl Scorecard {
     pub fn targets_met(&self) -> (usize, usize) {
         let judged = self.targets.iter().filter_map(|target| target.met);
         (judged.clone().filter(|met| *met).count(), judged.count())
+    }
+
+    /// [`Self::change`], between the two figures as people are shown them.
+    pub fn change_in_points(&self) -> Option<f64> {
+        let before = self.previous.as_ref()?.summary.availability.delivered?;
+        Some((whole_thousandths(self.summary.availability.delivered?) - whole_thousandths(before)) / 10.0)
     }
 
     /// Of `delivered`, since the period before.

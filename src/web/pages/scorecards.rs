@@ -42,21 +42,14 @@ impl Column {
             Self::Name => None,
             Self::Users => Some(agency.users as f64),
             Self::Figure(metric) => card.summary.value(metric),
-            Self::Change => card.change(),
+            Self::Change => card.change_in_points(),
             Self::Unknown => Some(card.summary.availability.unknown_share()),
         }
     }
 
     fn write(self, value: f64) -> String {
         match self {
-            Self::Change => {
-                let points = precise_percent(value.abs()).replace('%', "");
-                if points == "0" {
-                    points
-                } else {
-                    format!("{}{points}", if value < 0.0 { '−' } else { '+' })
-                }
-            }
+            Self::Change if value != 0.0 => format!("{value:+}"),
             Self::Unknown => precise_percent(value),
             Self::Figure(metric) if metric.unit() == Unit::Share => precise_percent(value),
             Self::Figure(metric) if metric.unit() == Unit::Seconds => seconds(value as i64),

@@ -15,8 +15,6 @@ const LOWEST: f64 = 160.0;
 const MARGIN: f64 = 36.0;
 /// So that one stop, or one vehicle, is not blown up without end.
 const LEAST_METRES: f64 = 500.0;
-/// More than this, and their names would hide the map.
-const VEHICLES_NAMED: usize = 16;
 
 #[derive(Serialize)]
 pub(super) struct Map {
@@ -98,6 +96,11 @@ impl Projection {
     }
 }
 
+/// Whether two labels of this width would overlap.
+fn is_within(a: Spot, b: Spot, width: f64) -> bool {
+    (a.y - b.y).abs() < 14.0 && (a.x - b.x).abs() < width
+}
+
 fn point_of(position: &Whereabouts) -> Point {
     Point { lat: position.latitude, lon: position.longitude }
 }
@@ -113,9 +116,7 @@ fn stops(inspection: &Inspection, projection: &Projection) -> Vec<StopDot> {
     {
         let (Some(place), Some(name)) = (call.place, &call.name) else { continue };
         let at = projection.spot(place);
-        let is_in_the_way = |other: &StopDot| {
-            other.label.is_some() && (other.at.y - at.y).abs() < 14.0 && (other.at.x - at.x).abs() < 170.0
-        };
+        let is_in_the_way = |other: &StopDot| other.label.is_some() && is_within(other.at, at, 170.0);
         let anchor = ["start", "middle", "end"][(at.x / WIDTH * 3.0).clamp(0.0, 2.0) as usize];
         let label =
             (is_end && !dots.iter().any(is_in_the_way)).then(|| Label { text: printable(name, 28), anchor });
@@ -133,8 +134,8 @@ fn vehicles(inspection: &Inspection, projection: &Projection) -> Vec<VehicleDot>
         .unmatched
         .iter()
         .map(|it| (&it.position, &it.vehicle, it.trip_id.as_ref(), "unmatched", it.reason.to_owned()));
-    let all = of_runs.chain(unmatched).filter(|(position, ..)| position.is_some()).collect_vec();
-    let (are_named, mut dots) = (all.len() <= VEHICLES_NAMED, Vec::new());
+    let all = of_runs.chain(unmatched);
+    let mut dots: Vec<VehicleDot> = Vec::new();
     for (position, vehicle, trip, class, state) in all {
         let Some(position) = position else { continue };
         let parts = [
@@ -143,11 +144,13 @@ fn vehicles(inspection: &Inspection, projection: &Projection) -> Vec<VehicleDot>
             Some(state),
             position.age_seconds.map(|age| format!("{} old", seconds(age))),
         ];
+        let at = projection.spot(point_of(position));
+        let has_room = !dots.iter().any(|other| other.label.is_some() && is_within(other.at, at, 60.0));
         dots.push(VehicleDot {
-            at: projection.spot(point_of(position)),
+            at,
             bearing: position.bearing,
             class,
-            label: vehicle.as_ref().filter(|_| are_named).map(|id| printable(id, 10)),
+            label: if has_room { vehicle.as_ref().map(|id| printable(id, 10)) } else { None },
             description: parts.into_iter().flatten().join(", "),
             trip: trip.cloned(),
         });

@@ -15,7 +15,7 @@ use self::time_distance::{Chart, charts};
 use super::agency::find;
 use crate::inspect::{Inspection, NotFound, Query};
 use crate::render::Listing;
-use crate::robot::{LatestLooks, Robot};
+use crate::robot::{LatestLooks, Robot, Role};
 use crate::web::App;
 use crate::web::answer::{Answer, Refusal, render};
 
@@ -44,7 +44,7 @@ struct InspectorPage<'a> {
     /// Whether a poll is still to come, so that the page is worth loading again.
     is_waiting: bool,
     moment: Option<String>,
-    caveat: Option<&'a str>,
+    note: Option<String>,
     feeds: Vec<FeedLine<'a>>,
     listings: Vec<Listing>,
     map: Option<Map>,
@@ -60,8 +60,7 @@ struct FeedLine<'a> {
 /// Only the robot that polls has the snapshots.
 async fn not_polling(robot: &Robot) -> Result<Refusal, Refusal> {
     let lease = robot.store.lease().await?;
-    let leads_itself =
-        Some(&lease.address) == robot.address.get() && robot.role() != crate::robot::Role::StandingBy;
+    let leads_itself = Some(&lease.address) == robot.address.get() && robot.role() != Role::StandingBy;
     let message = if lease.holder.is_empty() || lease.address.is_empty() || leads_itself {
         "No robot is polling this agency yet. Try again in a moment.".to_owned()
     } else {
@@ -120,7 +119,7 @@ pub async fn show(robot: App, Path(id): Path<String>, UrlQuery(options): UrlQuer
         subject: inspection.subject.as_deref(),
         is_waiting: !is_complete,
         moment: Some(inspection.moment()),
-        caveat: inspection.caveat,
+        note: inspection.note(),
         feeds: feeds.collect(),
         listings: inspection.listings(&query),
         map: if is_drawn { Map::of(&inspection) } else { None },

@@ -151,9 +151,10 @@ pub(super) fn charts(inspection: &Inspection) -> Vec<Chart> {
     let mut left = drawable.sorted_by_key(|run| Reverse(run.stops.len())).collect_vec();
     let mut charts = Vec::new();
     while charts.len() < MOST_CHARTS && !left.is_empty() {
-        let (axis, mut runs) = (Axis::along(left[0]), Vec::new());
+        let (axis, direction, mut runs) = (Axis::along(left[0]), left[0].direction_id, Vec::new());
         left.retain(|run| {
-            let Some(placed) = axis.place(run) else { return true };
+            let placed = if run.direction_id == direction { axis.place(run) } else { None };
+            let Some(placed) = placed else { return true };
             let by = |time: fn(&StopCall) -> Option<Time>| {
                 line(
                     placed.iter().filter_map(|(call, along)| Some(Spot::new(span.x(time(call)?), y(*along)))),
