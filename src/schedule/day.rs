@@ -117,8 +117,10 @@ impl Schedule {
                 }));
             }
         }
+        // Of twins, the first stands for both, so it must be the same trip at every headway.
         runs.sort_unstable_by(|a, b| {
-            (a.start, a.end).cmp(&(b.start, b.end)).then_with(|| self.line(a).cmp(&self.line(b)))
+            let by_line = || self.line(a).cmp(&self.line(b));
+            (a.start, a.end).cmp(&(b.start, b.end)).then_with(by_line).then(a.trip.cmp(&b.trip))
         });
         runs.shrink_to_fit();
         let longest = runs.iter().map(|run| run.end - run.start).max().unwrap_or(0);
