@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::agencies::{Agencies, Running};
+use crate::history;
 use crate::measure::{FEEDWATCH, cost, row};
-use crate::pages::{self, Dashboard};
+use crate::pages::Dashboard;
 
 const WINDOW: Duration = Duration::from_secs(60);
 
@@ -33,14 +34,14 @@ pub fn check_and_lint(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-struct Robot {
+pub struct Robot {
     process: Running,
-    dashboard: Dashboard,
+    pub dashboard: Dashboard,
 }
 
 impl Robot {
     /// Returns once every schedule is loaded and every feed has been judged against its own.
-    fn start(folder: &Path, feeds: usize) -> Result<Self> {
+    pub fn start(folder: &Path, feeds: usize) -> Result<Self> {
         let (started, log) = (Instant::now(), folder.join("log"));
         let mut command = Command::new(FEEDWATCH);
         command.arg("run").current_dir(folder).env("NO_PROXY", "*").stderr(fs::File::create(&log)?);
@@ -98,7 +99,7 @@ impl Robot {
     }
 }
 
-fn configure(folder: &Path, count: usize) -> Result<Agencies> {
+pub fn configure(folder: &Path, count: usize) -> Result<Agencies> {
     let agencies = Agencies::start(count, 100, 0)?;
     let top =
         "web: { listen: '127.0.0.1:0' }\nops: { emails: [ops@app.example] }\ndefaults: { interval: 30s }\n";
@@ -108,7 +109,7 @@ fn configure(folder: &Path, count: usize) -> Result<Agencies> {
 
 pub fn two_thousand(folder: &Path) -> Result<()> {
     let mut agencies = configure(folder, 1000)?;
-    pages::fill_history(folder, 90)?;
+    history::fill(folder, 90)?;
     let robot = Robot::start(folder, 2000)?;
     robot.observe("`run`: 1,000 agencies of 2,000 trips, 2,000 feeds, every 30 s")?;
     agencies.hang_a_tenth_and_rename_a_tenth()?;

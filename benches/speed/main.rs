@@ -6,8 +6,10 @@ mod agencies;
 mod archive;
 mod cold;
 mod fleet;
+mod history;
 mod measure;
 mod pages;
+mod scorecards;
 mod snapshots;
 
 use std::path::Path;
@@ -20,14 +22,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Gets an empty folder to work in.
 type Section = fn(&Path) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 10] = [
     ("cold", cold::metro),
     ("large", cold::large_and_unkind),
     ("pairs", snapshots::further_pairs),
     ("accuracy", accuracy::added_cost),
     ("ci", fleet::check_and_lint),
     ("replay", archive::replay),
-    ("history", pages::a_year_of_history),
+    ("history", scorecards::a_year_of_history),
+    ("inspector", scorecards::metro_inspector),
     ("fleet", fleet::two_thousand),
     ("huge-fleet", fleet::ten_thousand),
 ];
