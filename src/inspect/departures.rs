@@ -42,7 +42,9 @@ fn of_run(nth: usize, run: &InspectedRun, call: &StopCall, ends_here: bool) -> O
         (RunState::Cancelled | RunState::Lost(Reason::WronglyCancelled), ..) => {
             ("cancelled", call.scheduled?)
         }
-        (RunState::Served, CallStatus::Skipped, _) => ("skipped", call.scheduled?),
+        (state, CallStatus::Skipped, _) if state != RunState::Lost(Reason::Stale) => {
+            ("skipped", call.scheduled?)
+        }
         (RunState::Served, _, Some(predicted)) => ("live", predicted),
         _ => ("timetable", call.scheduled?),
     };
@@ -61,7 +63,7 @@ fn of_run(nth: usize, run: &InspectedRun, call: &StopCall, ends_here: bool) -> O
     })
 }
 
-fn of_extra(extra: &Unmatched, call: &StopCall) -> Option<Departure> {
+fn of_extra(extra: &Unmatched, call: &StopCall, ends_here: bool) -> Option<Departure> {
     Some(Departure {
         time: call.predicted?,
         shown_as: "live",
@@ -72,9 +74,16 @@ fn of_extra(extra: &Unmatched, call: &StopCall) -> Option<Departure> {
         route_name: extra.route_name.clone(),
         destination: extra.stops.last().and_then(|last| last.name.clone().or(last.stop_id.clone())),
         state: None,
-        ends_here: false,
+        ends_here,
         run: None,
     })
+}
+
+/// Whether the first of these calls has no prediction, and the vehicle is due at a later one by then.
+fn is_left_behind(calls: &[&StopCall]) -> bool {
+    let next_predicted = calls.iter().find_map(|call| call.predicted);
+    calls[0].predicted.is_none()
+        && next_predicted.zip(calls[0].scheduled).is_some_and(|(next, own)| next <= own)
 }
 
 /// Leaves in `runs` only those that the departures are of, in their order.
@@ -89,15 +98,14 @@ pub(super) fn choose(
     for (nth, run) in runs.iter().enumerate().filter(|(_, run)| run.state != RunState::OnBooking) {
         let calls = run.stops.iter().filter(|call| call.status != CallStatus::NotOnTrip).collect_vec();
         let here = calls.iter().enumerate().filter(|(_, call)| ids.contains(&call.stop_id));
-        all.extend(here.filter_map(|(call, it)| of_run(nth, run, it, call + 1 == calls.len())));
+        let to_come =
+            here.filter(|(call, _)| run.state != RunState::Served || !is_left_behind(&calls[*call..]));
+        all.extend(to_come.filter_map(|(call, it)| of_run(nth, run, it, call + 1 == calls.len())));
     }
     for extra in unmatched.iter().filter(|it| it.is_shown_to_riders) {
+        let here = extra.stops.iter().enumerate().filter(|(_, call)| ids.contains(&call.stop_id));
         all.extend(
-            extra
-                .stops
-                .iter()
-                .filter(|call| ids.contains(&call.stop_id))
-                .filter_map(|call| of_extra(extra, call)),
+            here.filter_map(|(call, it)| of_extra(extra, it, call > 0 && call + 1 == extra.stops.len())),
         );
     }
     all.retain(|it| it.time + JUST_GONE >= now);

@@ -35,8 +35,9 @@ impl<'a> Pair<'a> {
 
     fn take(&mut self, said: Said<'a>) {
         let place = if said.mention.update.is_some() { &mut self.update } else { &mut self.position };
-        // Of two for one run, that which says something.
-        if place.is_none_or(|first| !first.mention.informs()) {
+        // Of two for one run, that which says something, and rather that it runs.
+        let is_live = |it: Said| it.mention.informs() && !it.mention.relationship.is_cancelled();
+        if place.is_none_or(|first| !first.mention.informs() || (is_live(said) && !is_live(first))) {
             *place = Some(said);
             // The run as the feed knows it, which may be a twin or start off the grid.
             if let Some(run) = said.mention.run()

@@ -199,6 +199,23 @@ fn a_stop_shows_the_departures_that_a_rider_would_see_in_their_order() {
 }
 
 #[test]
+fn a_stop_that_is_skipped_or_already_passed_is_no_departure_and_a_cancelled_twin_hides_nothing() {
+    let skip = StopTimeUpdate { stop_id: text("s4"), schedule_relationship: Some(1), ..Default::default() };
+    let early = StopTimeUpdate { stop_id: text("s5"), arrival: delay(-900), ..Default::default() };
+    let entities = vec![
+        update("a0").body(|it| it.stop_time_update = vec![skip]),
+        update("a1").body(|it| it.stop_time_update = vec![early]),
+        update("a2").marked(Relationship::Canceled),
+        late("twin", 30),
+    ];
+    let gtfs = named_town().trip("twin", "A", "daily", 8 * 3600 + 120);
+    let stop = inspect_in(&gtfs, entities, &["--stop", "market", "--format", "json"]).json();
+    let mut departures = columns(&stop["departures"], &["trip_id", "shown_as"]);
+    departures.retain(|it| !it.starts_with('b'));
+    assert_eq!(departures[..3], ["a0 skipped", "twin live", "a3 timetable"]);
+}
+
+#[test]
 fn routes_and_stops_are_found_by_name_and_a_doubt_or_a_typo_is_named() {
     for (flag, typed, subject) in [
         ("--route", "12", "Route 12, Hill Line"),
