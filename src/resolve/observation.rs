@@ -45,6 +45,8 @@ pub enum AgeBasis {
 
 /// A timestamp no further ahead than this is taken to be right.
 const CLOCK_SLACK: i64 = 60;
+/// Some producers stamp a trip only when its delay changes, which among this many it soon does.
+const FEWEST_STAMPS: usize = 5;
 
 impl<'a> Observation<'a> {
     pub fn new(
@@ -89,13 +91,27 @@ impl<'a> Observation<'a> {
         }
     }
 
-    fn stated_age(&self) -> Option<Age> {
-        let now = self.at.unix();
+    fn stamps(&self) -> impl Iterator<Item = i64> {
+        let all = self.mentions.iter().filter_map(|mention| posix_stamp(mention.timestamp()));
         // Some feeds stamp vehicles that have yet to start with their coming departure.
-        let stamps = || {
-            let all = self.mentions.iter().filter_map(|mention| posix_stamp(mention.timestamp()));
-            all.filter(move |time| *time <= now + CLOCK_SLACK)
-        };
+        all.filter(|time| *time <= self.at.unix() + CLOCK_SLACK)
+    }
+
+    /// How old the data is for riders. A server may stamp each answer afresh, or by a clock that is ahead, and then
+    /// the newest entity tells.
+    pub fn data_age_seconds(&self) -> Option<i64> {
+        let stated = self.age?.seconds;
+        let are_stamped = self.stamps().count() >= self.mentions.len().max(FEWEST_STAMPS);
+        let newest = self.stamps().max().map(|time| (self.at.unix() - time).max(0));
+        match newest {
+            _ if stated < -CLOCK_SLACK => newest,
+            Some(newest) if are_stamped && newest > stated + CLOCK_SLACK => Some(newest),
+            _ => Some(stated.max(0)),
+        }
+    }
+
+    fn stated_age(&self) -> Option<Age> {
+        let (now, stamps) = (self.at.unix(), || self.stamps());
         let by_entity = |time: i64| Age { seconds: now - time, basis: AgeBasis::Entities };
         let Some(header) = self.header_time else { return stamps().max().map(by_entity) };
         // When most entities are well ahead of the header, it is the header's clock that is wrong.

@@ -28,6 +28,8 @@ pub struct Judgement {
     pub conclusive: bool,
     pub has_snapshot: bool,
     pub age_seconds: Option<i64>,
+    /// The same, but seeing through a header that is fresher than all that is beneath it.
+    pub data_age_seconds: Option<i64>,
     pub trips: Option<TripCounts>,
     pub coverage: Option<Coverage>,
     pub served: Option<Served>,
@@ -100,6 +102,7 @@ impl Judgement {
             conclusive: says_something || is_quiet || (may_be_empty && context.snapshot.header.is_some()),
             has_snapshot: true,
             age_seconds: context.observation.age.map(|age| age.seconds.max(0)),
+            data_age_seconds: context.observation.data_age_seconds(),
             trips: TripCounts::of(context),
             coverage: context.coverage.clone(),
             entities,
