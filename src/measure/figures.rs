@@ -37,11 +37,11 @@ impl Figures {
     }
 
     /// The share of expected run time in which riders had usable realtime. The runs of some feeds can only be
-    /// counted while they fail, which must not pass for the whole.
+    /// counted while they fail, or at the odd poll, which must not pass for the whole.
     pub fn delivered(&self) -> Option<f64> {
         let judged_ms = self.totals.up_ms + self.totals.down_ms;
-        let is_typical = self.counted_ms * 2 >= judged_ms || self.totals.served_ms > 0;
-        if is_typical { self.totals.delivered() } else { None }
+        let least_ms = if self.totals.served_ms > 0 { judged_ms / 20 } else { judged_ms / 2 };
+        if self.counted_ms >= least_ms { self.totals.delivered() } else { None }
     }
 }
 

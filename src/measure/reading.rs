@@ -23,7 +23,7 @@ pub(super) type RouteKey = (usize, RouteIx);
 pub struct Reading {
     /// When the feed was last polled, and when that last gave a snapshot.
     pub polled_at: Time,
-    pub(super) read_at: Time,
+    pub read_at: Time,
     /// When its content was made, by its own word.
     pub(super) made_at: Time,
     /// What has happened to every run: the poll failed, or the snapshot is stale.

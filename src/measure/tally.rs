@@ -59,6 +59,8 @@ pub struct RouteTally {
     pub bare: usize,
     /// Absent runs that began after the predictions last changed.
     pub missed_starts: usize,
+    /// Absent runs that began after another feed of the kind was last polled.
+    unseen: usize,
     /// How many runs a second are taking the place of others.
     pub turnover: f64,
 }
@@ -86,6 +88,7 @@ impl RouteTally {
             on_time: 0,
             bare: 0,
             missed_starts: 0,
+            unseen: 0,
             turnover: 0.0,
         }
     }
@@ -211,7 +214,12 @@ impl AgencyReadings<'_> {
                 && now.since(reading.read_at) < CLOSURES_HOLD_FOR
                 && twins.iter().any(|twin| reading.closures.stop(at, schedule, day, twin, now.unix()))
         };
-        let is_cancelled = self.all.iter().any(cancels);
+        let runs_as = |key: RunKey| {
+            self.all.iter().any(|it| it.runs.get(&key).is_some_and(|run| run.is_served()))
+                && !self.all.iter().any(|it| it.cancelled.contains_key(&key))
+        };
+        // A feed may cancel one twin because it serves the other.
+        let is_cancelled = self.all.iter().any(cancels) && !run.keys().any(runs_as);
         if !is_cancelled && !schedule.runs_on_booking(twins[0].trip) && !self.all.iter().any(closes) {
             return Some(false);
         }
@@ -280,6 +288,7 @@ impl AgencyReadings<'_> {
         if loss == Loss::Absent {
             let started = Time::from_unix(run.day.origin + i64::from(first.start));
             route.marginal += usize::from(is_marginal);
+            route.unseen += usize::from(self.siblings.iter().any(|it| it.polled_at < started));
             route.missed_starts += usize::from(self.own.predictions.is_some_and(|it| it.since < started));
         }
         Some(LostRun { schedule: run.at, trip: first.trip, loss, since })
@@ -328,6 +337,16 @@ impl Tally {
                 route.lost[stray.loss] += 1;
             }
         }
+    }
+
+    /// On routes that another feed `tracks`, a run that began after its latest poll may well be in it by now.
+    pub fn leave_out_unseen(&mut self, tracks: impl Fn(&RouteTally) -> bool) {
+        for route in self.routes.iter_mut().filter(|route| tracks(route)) {
+            for _ in 0..std::mem::take(&mut route.unseen) {
+                route.expected -= usize::from(route.take_absent());
+            }
+        }
+        self.routes.retain(|route| route.expected > 0);
     }
 
     pub fn served(&self) -> Served {

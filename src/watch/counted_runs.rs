@@ -1,13 +1,15 @@
 //! The runs of one poll, as history may count them against the agency.
 
 use super::{FeedWatch, Watch};
-use crate::measure::Losses;
+use crate::measure::{Losses, RouteTally};
 use crate::model::{Loss, Reason, RouteRef, State};
 
 pub struct CountedRuns {
     pub routes: Vec<RouteRuns>,
     /// In the order of [`Reason::ALL`].
     pub lost: [u32; Reason::ALL.len()],
+    /// The expected runs that a current snapshot could have mentioned, and those that one did.
+    pub coverage: (u32, u32),
 }
 
 /// One route's expected runs, over all the agency's feeds of one kind.
@@ -21,34 +23,54 @@ pub struct RouteRuns<Route = RouteRef> {
 }
 
 impl Watch {
-    /// Nothing while a feed that serves the other runs is hidden by a fault of ours, or has yet to be polled.
-    pub(super) fn count_runs(&self, slot: usize, losses: Losses) -> Option<CountedRuns> {
-        let own = &self.feeds[slot];
-        let is_sibling = |it: &&FeedWatch| {
-            it.index != own.index && self.agency[it.index].kind == self.agency[own.index].kind
-        };
-        let siblings = || self.feeds.iter().filter(is_sibling);
-        let is_hidden = |it: &FeedWatch| {
-            let silence = own.reading.polled_at.since(it.reading.polled_at);
+    /// The agency's other feeds of the same kind.
+    pub(super) fn siblings(&self, slot: usize) -> impl Iterator<Item = &FeedWatch> {
+        let own = self.feeds[slot].index;
+        self.feeds
+            .iter()
+            .filter(move |it| it.index != own && self.agency[it.index].kind == self.agency[own].kind)
+    }
+
+    /// Whether a feed that may serve the other runs is hidden by a fault of ours, or has yet to be polled.
+    pub(super) fn has_hidden_sibling(&self, slot: usize) -> bool {
+        self.siblings(slot).any(|it| {
+            let silence = self.feeds[slot].reading.polled_at.since(it.reading.polled_at);
             matches!(it.state, State::Ours | State::Unconfirmed)
                 || silence > self.agency[it.index].settings.longest_gap()
-        };
-        if losses.not_judged_because.is_some() || siblings().any(is_hidden) {
+        })
+    }
+
+    pub(super) fn count_runs(&self, slot: usize, mut losses: Losses) -> Option<CountedRuns> {
+        let siblings = || self.siblings(slot);
+        let is_partial = self.feeds[slot].is_partial() || siblings().any(FeedWatch::is_partial);
+        if losses.not_judged_because.is_some() || is_partial || self.has_hidden_sibling(slot) {
             return None;
+        }
+        for sibling in siblings() {
+            let tracks = |route: &RouteTally| sibling.baseline.tracks(&route.route.id);
+            losses.tally.leave_out_unseen(tracks);
+            losses.tally.charge_strays(&sibling.reading, false, tracks);
         }
         // The runs of a feed that has failed are absent from all the others.
         let absence = siblings().find_map(|it| it.reading.blanket).unwrap_or(Loss::Absent);
-        let mut counted = CountedRuns { routes: Vec::new(), lost: Default::default() };
+        let mut counted = CountedRuns { routes: Vec::new(), lost: Default::default(), coverage: (0, 0) };
         for tally in losses.tally.routes {
-            let mut at_a_standstill = 0;
+            let (expected, served) = (tally.expected as u32, tally.served as u32);
+            let (mut at_a_standstill, mut unseen, mut unmentioned) = (0, 0, 0);
             for (loss, runs) in tally.lost.iter() {
-                let reason = if loss == Loss::Absent { absence.reason() } else { loss.reason() };
-                counted.lost[reason as usize] += runs as u32;
-                if reason.is_standstill() {
-                    at_a_standstill += runs as u32;
+                let (loss, runs) = (if loss == Loss::Absent { absence } else { loss }, runs as u32);
+                counted.lost[loss.reason() as usize] += runs;
+                if loss.reason().is_standstill() {
+                    at_a_standstill += runs;
+                }
+                if matches!(loss, Loss::NoFeed | Loss::StaleFeed) {
+                    unseen += runs;
+                } else if matches!(loss.reason(), Reason::Absent | Reason::Unmatched | Reason::NoData) {
+                    unmentioned += runs;
                 }
             }
-            let (expected, served) = (tally.expected as u32, tally.served as u32);
+            counted.coverage.0 += expected - unseen;
+            counted.coverage.1 += expected - unseen - unmentioned;
             counted.routes.push(RouteRuns { route: tally.route, expected, served, at_a_standstill });
         }
         Some(counted)

@@ -23,6 +23,7 @@ pub(super) struct Weighing<'a> {
     pub siblings_have_reported: bool,
     pub has_entities: bool,
     pub lists_every_run: bool,
+    pub usually_names_routes_only: bool,
     /// Whether the feed follows another version of the schedule, as it may for now.
     pub is_between_versions: bool,
     /// The latest poll out of service.
@@ -113,7 +114,7 @@ impl Weighing<'_> {
             .iter()
             .filter_map(|route| Some((route, expectation.level(&route.route.id)?)))
             .collect();
-        let not_judged_because = self.reason_not_to_judge(service, has_baseline);
+        let not_judged_because = self.reason_not_to_judge(service);
         let balance = self.balance(&counted, service, has_baseline);
         let mut excess = None;
         if not_judged_because.is_none() && service.is_thin && balance.loss == Loss::StaleFeed {
@@ -184,7 +185,7 @@ impl Weighing<'_> {
         (service, losses)
     }
 
-    fn reason_not_to_judge(&self, service: Service, has_baseline: bool) -> Option<&'static str> {
+    fn reason_not_to_judge(&self, service: Service) -> Option<&'static str> {
         if !self.lists_every_run {
             Some("the feed does not set out to list every running trip")
         } else if self.is_between_versions {
@@ -192,8 +193,7 @@ impl Weighing<'_> {
         } else if !service.in_service {
             Some("the agency is not in service")
         } else {
-            (self.reading.names_routes_only && !has_baseline)
-                .then_some("the feed names routes, but not trips")
+            self.usually_names_routes_only.then_some("the feed names routes, but not trips")
         }
     }
 

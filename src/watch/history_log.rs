@@ -26,6 +26,7 @@ pub struct HistoryLog {
     feeds_of_kind: i64,
     /// For how long each poll's own figures are kept: long enough for a freeze to show.
     polls_kept_for: Duration,
+    open_after: Duration,
     latest: Option<(State, Box<Shown>)>,
     stretches: VecDeque<Stretch>,
     /// Without secrets, by the id that the schedule gives.
@@ -82,6 +83,7 @@ impl HistoryLog {
         Self {
             feeds_of_kind: agency.feeds.iter().filter(|it| it.kind == feed.kind).count().max(1) as i64,
             polls_kept_for: settings.stale_after + settings.open_after + settings.interval * 2,
+            open_after: settings.open_after,
             latest: None,
             stretches: VecDeque::new(),
             routes: HashMap::new(),
@@ -113,6 +115,9 @@ impl HistoryLog {
         });
         if let Some(fault) = &judged.outcome.fault {
             added += self.amend(fault, judged.outcome.state, &shown);
+        }
+        if judged.outcome.state == State::OutOfService {
+            added += self.excuse_end_of_service(now);
         }
         self.settle_the_old(now);
         self.new.add(now, Figures { totals: Totals { polls: 1, ..Totals::default() }, ..Figures::default() });
@@ -176,6 +181,21 @@ impl HistoryLog {
                 moved += self.count(&stretch, 1);
             }
             self.stretches.push_back(stretch);
+        }
+        moved
+    }
+
+    /// That service has stopped, as for a strike, may be read in one feed a poll or two after another went quiet.
+    fn excuse_end_of_service(&mut self, now: Time) -> Totals {
+        let mut moved = Totals::default();
+        let first = self.stretches.iter().rposition(|it| it.state != State::Down).map_or(0, |at| at + 1);
+        if self.stretches.get(first).is_some_and(|it| now.since(it.from) < self.open_after) {
+            for down in self.stretches.split_off(first) {
+                let idle = Stretch { state: State::OutOfService, shown: None, ..down };
+                moved += self.count(&down, -1);
+                moved += self.count(&idle, 1);
+                self.stretches.push_back(idle);
+            }
         }
         moved
     }

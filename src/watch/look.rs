@@ -39,6 +39,8 @@ impl Watch {
             let in_schedule = || resolver.schedules.iter().find_map(|schedule| schedule.timetable_gap());
             self.schedule_gap(poll.at).or_else(in_schedule).or(Some("our clock is in doubt"))
         };
+        let hidden =
+            self.has_hidden_sibling(slot).then_some("we cannot see another of the agency's feeds just now");
         Look {
             feed: judged.feed,
             at: poll.at,
@@ -49,7 +51,7 @@ impl Watch {
             age_seconds: judged.judgement.age_seconds,
             problem: critical.map(|finding| finding.message.clone()),
             runs: losses.and_then(|losses| losses.tally.listed_runs()),
-            caveat: losses.map_or_else(no_timetable, |losses| losses.not_judged_because),
+            caveat: losses.map_or_else(no_timetable, |losses| losses.not_judged_because.or(hidden)),
         }
     }
 }

@@ -105,9 +105,7 @@ impl Watch {
         let mut peaks = std::mem::take(&mut self.feeds[step.slot].peaks);
         let mut suspicions = std::mem::take(&mut self.feeds[step.slot].suspicions);
         let watch = &self.feeds[step.slot];
-        let siblings = || {
-            self.feeds.iter().filter(|it| it.index != watch.index && self.agency[it.index].kind == feed.kind)
-        };
+        let siblings = || self.siblings(step.slot);
         let has_reported = |other: &&super::FeedWatch| {
             now.since(other.reading.polled_at) <= self.agency[other.index].settings.longest_gap()
         };
@@ -127,6 +125,7 @@ impl Watch {
             siblings_have_reported: readings.siblings.len() == siblings().count(),
             has_entities: step.observation.as_ref().is_some_and(|it| it.entities_of(feed.kind) > 0),
             lists_every_run: self.lists_every_run(step),
+            usually_names_routes_only: watch.usually_names_routes_only(),
             is_between_versions: step
                 .observation
                 .as_ref()
@@ -200,6 +199,11 @@ impl Watch {
         let (in_force, downloads, schedule_loading) = (self.in_force(), self.downloads(), self.is_loading());
         let weight = self.weight_of(feed.kind);
         let watch = &mut self.feeds[step.slot];
+        if step.observation.as_ref().is_some_and(Observation::is_differential)
+            || (judgement.in_service == Some(true) && watch.usually_names_routes_only())
+        {
+            watch.partial_at = Some(now);
+        }
         let has_learnt = watch.learn(&judgement, losses, lasted, now);
         watch.errors.note(&judgement, schedule_loading, now);
         if let Some(reason) = watch.pace.note(watch.errors.troubles(&judgement, now), poll, now) {

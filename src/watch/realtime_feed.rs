@@ -21,6 +21,9 @@ const SAVE_EVERY: Duration = Duration::from_mins(15);
 /// While something is being added up that a restart must not lose.
 const SAVE_SUSPICIONS_EVERY: Duration = Duration::from_mins(2);
 
+/// A feed that does not list its runs may do so now and then, which does not make it one that does.
+const STAYS_PARTIAL_FOR: Duration = Duration::from_hours(2);
+
 pub(super) struct FeedWatch {
     pub index: FeedIndex,
     pub resolver: Arc<Resolver>,
@@ -43,6 +46,8 @@ pub(super) struct FeedWatch {
     pub idle_until: Time,
     pub newest_data: Time,
     pub watching_since: Time,
+    /// The latest snapshot that was DIFFERENTIAL, or named only routes with no history of naming trips.
+    pub partial_at: Option<Time>,
     last_poll: Option<Time>,
     last_save: Time,
 }
@@ -68,6 +73,7 @@ impl FeedWatch {
             idle_until: Time::default(),
             newest_data: Time::default(),
             watching_since: Time::default(),
+            partial_at: None,
             last_poll: None,
             last_save: Time::default(),
         }
@@ -124,6 +130,16 @@ impl FeedWatch {
         self.peaks = Peaks::default();
         self.reading = Reading::default();
         self.past.forget_runs();
+    }
+
+    /// Whether its runs cannot be counted. A failed poll changes nothing.
+    pub fn is_partial(&self) -> bool {
+        self.partial_at.is_some_and(|at| self.reading.read_at.since(at) < STAYS_PARTIAL_FOR)
+    }
+
+    /// Whether its latest snapshot names only routes, as is its habit.
+    pub fn usually_names_routes_only(&self) -> bool {
+        self.reading.names_routes_only && (!self.baseline.knows_routes() || self.is_partial())
     }
 
     /// Returns the watched time since the poll before. Beyond a few missed polls, we were not watching.

@@ -36,16 +36,14 @@ impl Shown {
         if judged.outcome.state == State::OutOfService {
             return shown;
         }
-        shown.age_seconds = judgement.age_seconds.map(|age| age.clamp(0, OLDEST_AGE_SECONDS) as u32);
+        shown.age_seconds = judgement.data_age_seconds.map(|age| age.min(OLDEST_AGE_SECONDS) as u32);
         if let Some(trips) = &judgement.trips {
             shown.trips = (trips.checked as u32, trips.checked.saturating_sub(trips.unknown) as u32);
-        }
-        if let Some(coverage) = &judgement.coverage {
-            shown.coverage = (coverage.running as u32, coverage.covered as u32);
         }
         shown.rules = judgement.findings.iter().map(|it| (it.rule.clone(), it.is_critical())).collect();
         if let Some(runs) = judged.runs.take() {
             shown.lost = runs.lost;
+            shown.coverage = runs.coverage;
             shown.routes.reserve_exact(runs.routes.len());
             for RouteRuns { route, expected, served, at_a_standstill } in runs.routes {
                 shown.routes.push(RouteRuns { route: keep(route), expected, served, at_a_standstill });

@@ -209,7 +209,12 @@ fn digests_count_unwatched_time_as_unknown() {
             served_ms: 440,
             ..Totals::default()
         };
-        let mut figures = Figures { totals, portion_ms: totals.watched_ms(), ..Figures::default() };
+        let mut figures = Figures {
+            totals,
+            portion_ms: totals.watched_ms(),
+            counted_ms: totals.up_ms,
+            ..Figures::default()
+        };
         figures.lost_ms[Reason::Absent as usize] = 60;
         figures.ages.add(12, hours(100));
         let (town, to) = (&config.agencies[0], Time::from_unix(local("2027-01-11 08:00")));
