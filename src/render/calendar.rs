@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Locale;
-use crate::measure::scorecard::{Availability, Day, Period};
+use crate::measure::scorecard::{Availability, Day, Period, Scorecard};
 
 /// How good a share is, for colour. The figure always stands beside it.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -27,7 +27,11 @@ impl Grade {
         }
     }
 
-    pub fn of(availability: &Availability) -> Self {
+    pub fn of_card(card: &Scorecard) -> Self {
+        if card.never_passed { Self::Unknown } else { Self::of(&card.summary.availability) }
+    }
+
+    fn of(availability: &Availability) -> Self {
         match availability.headline() {
             Some((_, share)) => Self::of_share(share),
             None if availability.unknown_share() < 0.5 => Self::Idle,

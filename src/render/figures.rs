@@ -78,14 +78,17 @@ impl Locale<'_> {
 
     /// What the headline figure is, and how much.
     pub fn headline(&self, card: &Scorecard) -> (String, String) {
-        let headline = card.summary.availability.headline();
+        let headline = card.headline();
         let metric = headline.map_or(Metric::Delivered, |(metric, _)| metric);
         (self.metric(metric), self.figure(metric, headline.map(|(_, share)| share)))
     }
 
     pub fn verdict(&self, card: &Scorecard) -> String {
         let availability = &card.summary.availability;
-        let Some((metric, share)) = availability.headline() else {
+        if card.never_passed {
+            return self.with("verdict.never_passed", &json!({ "feed": self.kind(card.kind) }));
+        }
+        let Some((metric, share)) = card.headline() else {
             return self.say(if availability.is_known() { "verdict.no_service" } else { "verdict.unknown" });
         };
         let worst =

@@ -14,7 +14,7 @@ use crate::model::{Ending, FeedKind, Metric, Reason};
 const ROUTES_SHOWN: usize = 8;
 const INCIDENTS_SHOWN: usize = 40;
 
-const WORDS: [&str; 31] = [
+const WORDS: [&str; 32] = [
     "title",
     "losses",
     "fixes",
@@ -41,6 +41,7 @@ const WORDS: [&str; 31] = [
     "uptime",
     "age",
     "incidents",
+    "all_incidents",
     "no_incidents",
     "feeds",
     "feed",
@@ -266,7 +267,7 @@ impl CardView {
             zone: card.timezone.clone(),
             headline,
             headline_label,
-            grade: Grade::of(&card.summary.availability),
+            grade: Grade::of_card(card),
             verdict: locale.verdict(card),
             change: locale.change(card),
             place: locale.place(card),

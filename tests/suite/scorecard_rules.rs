@@ -153,6 +153,7 @@ async fn the_outage_of_one_of_two_feeds_loses_its_own_runs_under_its_own_reason(
         json!([105 * 60, 15 * 60, 0.875])
     );
     assert!((card["delivered"].as_f64().unwrap() - 0.875).abs() < 0.003, "{}", card["delivered"]);
+    assert_eq!(card["coverage"], 1.0, "of the two together");
     assert_eq!(json!([card["lost"][0]["reason"], card["lost"][1]]), json!(["no-feed", null]));
     assert_eq!([0, 1].map(|feed| card["feeds"][feed]["down_seconds"].as_i64()), [Some(0), Some(30 * 60)]);
 }
@@ -209,15 +210,92 @@ async fn a_feed_whose_runs_cannot_be_counted_has_no_delivered_even_after_an_outa
         snapshot.entity.truncate(1);
         Ok(snapshot.bytes())
     };
-    rig.run(HOUR, differential);
-    rig.run(10 * MINUTE, |_| down());
-    rig.run(HOUR, differential);
+    rig.run(30 * MINUTE, differential);
+    rig.run_healthy(&city, MINUTE);
+    rig.run(3 * HOUR, |_| down());
+    rig.run(30 * MINUTE, differential);
     books.keep(&mut rig).await;
     let card = books.january().await;
     assert_eq!(
         json!([card["delivered"], card["routes"], card["fixes"][0]["problem"]]),
         json!([null, [], "downtime"])
     );
+}
+
+/// The card of a city whose trip updates are played by `play`.
+async fn card_after(play: impl FnOnce(&mut Rig, &City)) -> Value {
+    let books = Books::open("agencies: [{ id: town, schedule: gtfs.zip, trip_updates: tu.pb }]").await;
+    let city = day_city(2);
+    let mut rig = Rig::configured(books.config, NOW).publishing(gtfs::load(&city.schedule(), None).unwrap());
+    play(&mut rig, &city);
+    books.keep(&mut rig).await;
+    books.january().await
+}
+
+#[tokio::test]
+async fn a_feed_that_names_only_routes_is_not_held_to_the_one_poll_at_which_it_named_trips() {
+    let card = card_after(|rig, city| {
+        let routes_only = |now| {
+            let mut snapshot = city.snapshot(TripUpdates, now);
+            let nameless = |entity: FeedEntity| {
+                entity.trip(|it| *it = TripDescriptor { route_id: it.route_id.take(), ..Default::default() })
+            };
+            snapshot.entity = snapshot.entity.into_iter().map(nameless).collect();
+            Ok(snapshot.bytes())
+        };
+        rig.run(30 * MINUTE, routes_only);
+        rig.run_healthy(city, MINUTE);
+        rig.run(3 * HOUR, routes_only);
+    })
+    .await;
+    assert_eq!(json!([card["uptime"], card["delivered"], card["coverage"]]), json!([1.0, null, null]));
+}
+
+#[tokio::test]
+async fn a_fresh_header_over_old_entities_does_not_hide_their_age() {
+    let card = card_after(|rig, city| {
+        rig.run(HOUR, |now| {
+            let entities = city.snapshot(TripUpdates, now).entity.into_iter();
+            Ok(message(now.unix(), entities.map(|it| it.stamped(now.unix() - 480))).bytes())
+        })
+    })
+    .await;
+    assert_eq!(json!([card["age_p50_seconds"], card["fixes"][0]["problem"]]), json!([480, "old-data"]));
+}
+
+#[tokio::test]
+async fn an_address_that_has_yet_to_work_gets_no_headline_and_no_advice() {
+    let books = Books::open("agencies: [{ id: town, trip_updates: tu.pb }]").await;
+    let mut rig = Rig::configured(books.config, Time::now().unix() - 2 * HOUR);
+    rig.run(HOUR, |_| down());
+    books.keep(&mut rig).await;
+    let card = &books.scratch.run("scorecard --format json").json()["scorecards"][0];
+    assert_eq!(json!([card["never_passed"], card["fixes"]]), json!([true, []]));
+    let text = books.scratch.run("scorecard town").exits(0).stdout;
+    assert_has(&text, "has not worked since we began to watch it");
+}
+
+#[tokio::test]
+async fn the_poll_before_a_strike_is_read_of_costs_nothing() {
+    let books =
+        Books::open("agencies: [{ id: town, schedule: gtfs.zip, trip_updates: tu.pb, alerts: a.pb }]").await;
+    let town = days::Town::in_zone("America/Toronto");
+    let mut rig = Rig::configured(books.config, NOW).publishing(town.gtfs().load());
+    let strike = alert(|it| {
+        it.effect = Some(1);
+        it.informed_entity = vec![EntitySelector { agency_id: text("town"), ..Default::default() }];
+    });
+    for minute in 0..90 {
+        let (updates, alerts) = if minute < 60 {
+            (town.snapshot(rig.now).entity, vec![])
+        } else {
+            (vec![], vec![strike.clone()])
+        };
+        rig = rig.updates(updates).sent(Alerts, alerts).later(MINUTE);
+    }
+    books.keep(&mut rig).await;
+    let card = books.january().await;
+    assert_eq!(json!([card["down_seconds"], card["delivered"], card["up_seconds"]]), json!([0, 1.0, HOUR]));
 }
 
 #[tokio::test]

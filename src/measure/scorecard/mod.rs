@@ -19,7 +19,7 @@ pub use summary::{Availability, Summary, TargetResult};
 
 use self::summary::{Scale, accuracy_of};
 use crate::model::text::whole_thousandths;
-use crate::model::{Agency, AgencyId, FeedKind, Target, rounded};
+use crate::model::{Agency, AgencyId, FeedKind, Metric, Target, rounded};
 
 /// Among fewer, a place would say too much about each of the others.
 const FEWEST_PEERS: usize = 10;
@@ -45,6 +45,8 @@ pub struct Scorecard {
     pub kind: FeedKind,
     #[serde(flatten)]
     pub summary: Summary,
+    /// Whether a feed of that kind has failed ever since it was first polled, so that the fault may be in our address.
+    pub never_passed: bool,
     pub targets: Vec<TargetResult>,
     /// The share of the other agencies, in percent, that delivered no more.
     pub percentile: Option<usize>,
@@ -94,6 +96,17 @@ impl Scorecard {
         let summary = summary_of(kind, history);
         let first_feed = agency.feeds.iter().find(|feed| feed.kind == kind);
         let targets = first_feed.map_or(&Target::USUAL[..], |feed| &feed.settings.targets);
+        // Alerts need not change for days.
+        let is_age = |metric| matches!(metric, Metric::AgeP50Seconds | Metric::AgeP90Seconds);
+        let targets =
+            targets.iter().filter(|it| kind.carries_trips() || !is_age(it.metric)).cloned().collect_vec();
+        let never_passed =
+            history.own_incidents().any(|it| it.kind == kind && it.is_open() && !it.proof.has_passed);
+        let mut details = (depth == Depth::Full).then(|| Details::of(agency, history, &summary));
+        if never_passed && let Some(details) = &mut details {
+            details.fixes.clear();
+        }
+        let ranked = if never_passed { None } else { summary.availability.delivered };
         let previous = before.map(|before| Previous {
             first_day: before.window.period.first,
             last_day: before.window.period.last,
@@ -108,13 +121,19 @@ impl Scorecard {
             last_day: window.period.last,
             timezone: window.zone.iana_name().unwrap_or("UTC").to_owned(),
             kind,
-            targets: summary.against(targets),
-            percentile: summary.availability.delivered.and_then(|own| percentile(&agency.id, own, peers)),
+            never_passed,
+            targets: summary.against(&targets),
+            percentile: ranked.and_then(|own| percentile(&agency.id, own, peers)),
             previous: previous.filter(|previous| previous.summary.availability.is_known()),
-            details: (depth == Depth::Full).then(|| Details::of(agency, history, &summary)),
+            details,
             summary,
             window: window.clone(),
         }
+    }
+
+    /// The figure that the agency is known by, unless that may be of the wrong address.
+    pub fn headline(&self) -> Option<(Metric, f64)> {
+        if self.never_passed { None } else { self.summary.availability.headline() }
     }
 
     /// The targets that were met, and those that could be judged.

@@ -100,7 +100,7 @@ pub async fn badge(
         value_width: width(&value),
         label,
         value,
-        grade: Grade::of(&card.summary.availability),
+        grade: Grade::of_card(card),
     };
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], setup.templates.render("web/badge.xml", &badge)?)
         .into_response())
