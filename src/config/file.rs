@@ -81,6 +81,8 @@ pub(super) struct Web {
     pub public_url: Option<Text>,
     /// Needed for the dashboard unless it is on loopback alone.
     pub password: Option<Text>,
+    /// Bearer tokens that may GET /api/v1 and /metrics, and do nothing else.
+    pub read_tokens: Option<OneOrMany<Text>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -22,8 +22,14 @@ pub struct Web {
     /// Without a final slash.
     pub public_url: Option<String>,
     pub password: Option<Secret>,
+    pub read_tokens: Vec<Secret>,
+}
+
+impl Web {
     /// Whether anyone but this machine's users could reach the pages.
-    pub is_exposed: bool,
+    pub fn is_exposed(&self) -> bool {
+        !self.listen.ip().is_loopback() || self.public_url.is_some()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -255,17 +261,29 @@ impl Reader<'_> {
         Some(url)
     }
 
+    /// `what` it is, in words.
+    pub(super) fn secret(&mut self, value: &Text, what: &str, secrets: &mut Redactor) -> Option<Secret> {
+        if !value.text.contains("${") {
+            self.advise_variable(value, what);
+        }
+        let filled =
+            |text: &str| if text.is_empty() { Err(format!("{what} is empty")) } else { Ok(text.to_owned()) };
+        let secret = self.expanded(value, secrets, filled)?;
+        secrets.add(&secret);
+        Some(Secret::new(secret))
+    }
+
     fn web(&mut self, web: &file::Web, secrets: &mut Redactor) -> Web {
         let open = &mut Redactor::default();
-        if let Some(password) = web.password.as_ref().filter(|password| !password.text.contains("${")) {
-            self.advise_variable(password, "the password");
+        let password = web.password.as_ref().and_then(|it| self.secret(it, "the password", secrets));
+        let mut read_tokens = Vec::new();
+        for written in file::items(&web.read_tokens) {
+            let token = self.secret(written, "a read token", secrets);
+            if token.is_some() && token == password {
+                self.mistake(written.at, "a read token must differ from the password");
+            }
+            read_tokens.extend(token);
         }
-        let password = web.password.as_ref().and_then(|it| {
-            self.expanded(it, secrets, |text| {
-                if text.is_empty() { Err("the password is empty".to_owned()) } else { Ok(text.to_owned()) }
-            })
-        });
-        password.iter().for_each(|password| secrets.add(password));
         let public_url = web.public_url.as_ref().and_then(|it| self.expanded(it, open, parse_web_url));
         let listen = web
             .listen
@@ -274,9 +292,9 @@ impl Reader<'_> {
             .unwrap_or(([127, 0, 0, 1], 8080).into());
         Web {
             listen,
-            is_exposed: !listen.ip().is_loopback() || public_url.is_some(),
             public_url: public_url.map(|url| url.as_str().trim_end_matches('/').to_owned()),
-            password: password.map(Secret::new),
+            password,
+            read_tokens,
         }
     }
 

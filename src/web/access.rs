@@ -1,4 +1,4 @@
-//! Who may see the dashboard: this machine alone, or whoever has the password.
+//! Who may see the dashboard: this machine alone, or whoever has the password. A read token opens only the API.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,8 +12,9 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
-use super::guesses::{Guesses, TooMany};
+use super::guesses::Guesses;
 use crate::config::Web;
+use crate::model::Secret;
 use crate::robot::Robot;
 
 fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
@@ -61,6 +62,11 @@ fn is_cross_site(headers: &HeaderMap, web: &Web) -> bool {
     }
 }
 
+fn is_reading(request: &Request) -> bool {
+    let path = request.uri().path();
+    request.method().is_safe() && (path.starts_with("/api/v1/") || path == "/metrics")
+}
+
 fn challenge() -> Response {
     let scheme = [(header::WWW_AUTHENTICATE, r#"Basic realm="feedwatch", charset="UTF-8""#)];
     (StatusCode::UNAUTHORIZED, scheme, "This needs the password in `web.password`, with any user name.\n")
@@ -76,22 +82,27 @@ pub(super) async fn guard(
     let (setup, headers) = (robot.setup(), &request.headers().clone());
     let web = &setup.config.web;
     let refuse = |reason: &'static str| (StatusCode::FORBIDDEN, reason).into_response();
+    let offered = offered_password(headers);
+    // Digests have one length, so the comparison gives nothing away.
+    let is_offered = |secret: &Secret| {
+        offered.as_ref().is_some_and(|it| Sha256::digest(it).ct_eq(&Sha256::digest(secret.expose())).into())
+    };
+    let (is_reader, knows_password) =
+        (web.read_tokens.iter().any(is_offered), web.password.iter().any(is_offered));
+    let can_be_guessed = web.password.is_some() || !web.read_tokens.is_empty();
+    if offered.is_some()
+        && can_be_guessed
+        && guesses.answer(client.ip(), is_reader || knows_password).await.is_err()
+    {
+        let advice = "Too many wrong passwords have come from this address. Try again shortly.\n";
+        return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "10")], advice).into_response();
+    }
     match &web.password {
-        Some(password) => {
-            let Some(offered) = offered_password(headers) else { return challenge() };
-            // Digests have one length, so the comparison gives nothing away.
-            let is_right = Sha256::digest(offered).ct_eq(&Sha256::digest(password.expose())).into();
-            match guesses.answer(client.ip(), is_right).await {
-                Ok(true) => {}
-                Ok(false) => return challenge(),
-                Err(TooMany) => {
-                    let advice = "Too many wrong passwords have come from this address. Try again shortly.\n";
-                    return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "10")], advice)
-                        .into_response();
-                }
-            }
-        }
-        None if web.is_exposed => {
+        _ if is_reader && is_reading(&request) => {}
+        _ if is_reader => return refuse("A read token may only GET /api/v1 and /metrics.\n"),
+        Some(_) if knows_password => {}
+        Some(_) => return challenge(),
+        None if web.is_exposed() => {
             return refuse("Set `web.password` in feeds.yaml to use the dashboard on this address.\n");
         }
         None if !is_addressed_to_loopback(headers) => {

@@ -77,7 +77,7 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
 /// Runs the robot and serves its pages until told to stop.
 pub async fn serve(robot: Arc<Robot>, listener: TcpListener, stop: CancellationToken) -> Result<()> {
     let web = &robot.setup().config.web;
-    if web.is_exposed && web.password.is_none() {
+    if web.is_exposed() && web.password.is_none() {
         tracing::warn!(
             "the dashboard, API and metrics are refused until `web.password` is set; links in mail work"
         );

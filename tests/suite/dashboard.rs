@@ -48,6 +48,49 @@ fn every_protected_route_refuses_a_request_without_the_password() {
 }
 
 #[test]
+fn a_read_token_reads_the_api_and_the_metrics_and_can_change_nothing() {
+    for password in ["password: open-sesame", "public_url: 'https://feeds.example'"] {
+        let stage = Stage::new(
+            &format!("web: {{ listen: '127.0.0.1:0', read_tokens: [app-token], {password} }}"),
+            "",
+        );
+        let robot = Robot::start(&stage.scratch);
+        let ask =
+            |method, path: &str| robot.request(method, path, &["Authorization: Bearer app-token"], "").status;
+        for (method, path) in GUARDED {
+            let is_open = method == "GET" && (path.starts_with("/api/") || path == "/metrics");
+            assert_has(if is_open { "200 404" } else { "403" }, &ask(method, path).to_string());
+            for method in ["POST", "PUT", "PATCH", "DELETE"] {
+                assert_eq!(ask(method, path), 403, "{method} {path}");
+            }
+        }
+        assert_eq!([ask("GET", "/api/v1/status"), ask("GET", "/api/v1/../../")], [200, 404]);
+        assert_has(
+            "401 403",
+            &robot.request("GET", "/metrics", &["Authorization: Bearer app"], "").status.to_string(),
+        );
+    }
+}
+
+#[test]
+fn the_status_has_a_tag_that_changes_with_it_and_an_unknown_agency_is_not_found() {
+    let stage = Stage::usual();
+    let robot = stage.start();
+    let head = robot.get("/api/v1/status").head;
+    let known =
+        format!("If-None-Match: {}", head.lines().find_map(|line| line.strip_prefix("etag: ")).unwrap());
+    let ask = || robot.request("GET", "/api/v1/status", &[&known], "");
+    stage.await_polls(5);
+    assert_eq!((ask().status, ask().text), (304, String::new()));
+    stage.rename("x:");
+    eventually("a new status", || (ask().json()["agencies"][0]["warn"] == true).then_some(()));
+    for list in ["status", "feeds", "incidents", "accuracy", "scorecards"] {
+        let status = |id| robot.get(&format!("/api/v1/{list}?agency={id}")).status;
+        assert_eq!([status("town"), status("twon")], [200, 404], "{list}");
+    }
+}
+
+#[test]
 fn with_a_public_url_and_no_password_only_links_and_health_answer() {
     let stage = Stage::new("web: { listen: '127.0.0.1:0', public_url: 'https://feeds.example' }", "");
     let robot = Robot::start(&stage.scratch);

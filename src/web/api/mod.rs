@@ -5,17 +5,22 @@ mod responses;
 pub(super) mod scorecards;
 mod status;
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Path, Query};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
 pub use self::responses::{FeedResponse, IncidentResponse};
 use self::responses::{IncidentInFull, Items, Page};
-use crate::model::{Agency, Time};
+use crate::model::{Agency, Time, short_hash};
+use crate::robot::Robot;
 use crate::store::IncidentFilter;
 use crate::web::App;
-use crate::web::answer::Answer;
+use crate::web::answer::{Answer, Refusal};
+use crate::web::pages::agency::find;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,8 +43,16 @@ impl Options {
         (self.offset.unwrap_or(0) as usize, self.limit.unwrap_or(100).clamp(1, 1000) as usize)
     }
 
-    fn admits(&self, agency: &Agency) -> bool {
-        self.agency.as_ref().is_none_or(|id| id == agency.id.as_str())
+    fn agency(&self) -> Option<&str> {
+        self.agency.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// A mistyped id must not pass for an agency with nothing wrong.
+    fn agencies(&self, robot: &Robot) -> Result<Vec<Arc<Agency>>, Refusal> {
+        Ok(match self.agency() {
+            Some(id) => vec![find(robot, id)?],
+            None => robot.setup().config.agencies.clone(),
+        })
     }
 
     fn page(&self, items: Items, total: usize) -> Answer {
@@ -50,8 +63,9 @@ impl Options {
 }
 
 pub(super) async fn feeds(robot: App, Query(options): Query<Options>) -> Answer {
-    let (setup, statuses, now) = (robot.setup(), robot.store.statuses(None).await?, Time::now());
-    let all: Vec<_> = setup.config.feeds().filter(|(agency, _)| options.admits(agency)).collect();
+    let (agencies, statuses, now) =
+        (options.agencies(&robot)?, robot.store.statuses(None).await?, Time::now());
+    let all: Vec<_> = agencies.iter().flat_map(|it| it.feeds.iter().map(move |feed| (it, feed))).collect();
     let (offset, limit) = options.window();
     let items = all
         .iter()
@@ -68,12 +82,17 @@ pub(super) async fn incidents(robot: App, Query(options): Query<Options>) -> Ans
         Openness::All => None,
     };
     let filter = IncidentFilter {
-        agency: options.agency.as_deref(),
+        agency: options.agency(),
         open,
         page: Some(options.window()),
         ..IncidentFilter::default()
     };
     let (cases, total) = tokio::try_join!(robot.store.cases(&filter), robot.store.count_incidents(&filter))?;
+    // An agency that has left the configuration is still known by its incidents.
+    let ever = IncidentFilter { agency: options.agency(), ..IncidentFilter::default() };
+    if total == 0 && robot.store.count_incidents(&ever).await? == 0 {
+        options.agencies(&robot)?;
+    }
     options.page(Items::Incidents(cases.iter().map(IncidentResponse::of).collect()), total as usize)
 }
 
@@ -88,13 +107,18 @@ pub(super) async fn incident(robot: App, Path(id): Path<String>) -> Answer {
     Ok(Json(response).into_response())
 }
 
-pub(super) async fn status(robot: App, Query(options): Query<Options>) -> Answer {
-    let (setup, statuses, now) = (
-        robot.setup(),
-        robot.store.statuses(options.agency.as_deref().filter(|id| !id.contains('\0'))).await?,
-        Time::now(),
-    );
-    let admitted = setup.config.agencies.iter().filter(|agency| options.admits(agency));
-    let agencies: Vec<_> = admitted.map(|agency| status::AgencyStatus::of(agency, &statuses, now)).collect();
-    Ok(Json(status::StatusResponse { at: now, agencies }).into_response())
+pub(super) async fn status(robot: App, Query(options): Query<Options>, headers: HeaderMap) -> Answer {
+    let (asked, now) = (options.agencies(&robot)?, Time::now());
+    let statuses = robot.store.statuses(options.agency()).await?;
+    let agencies: Vec<_> =
+        asked.iter().map(|agency| status::AgencyStatus::of(agency, &statuses, now)).collect();
+    // Weak, since `at` is left out of it.
+    let tag = format!("\"{}\"", short_hash(serde_json::to_vec(&agencies).map_err(anyhow::Error::from)?, 16));
+    let known = headers.get_all(header::IF_NONE_MATCH).iter().filter_map(|value| value.to_str().ok());
+    let caching =
+        [(header::ETAG, format!("W/{tag}")), (header::CACHE_CONTROL, "private, no-cache".to_owned())];
+    if known.into_iter().any(|tags| tags.contains(&tag) || tags == "*") {
+        return Ok((StatusCode::NOT_MODIFIED, caching).into_response());
+    }
+    Ok((caching, Json(status::StatusResponse { at: now, agencies })).into_response())
 }
