@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::check::annotation;
 use super::{Conclusion, print};
-use crate::config::{Config, read_text};
+use crate::config::{Config, Mistake, read_text};
 use crate::model::text::counted;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -29,19 +29,22 @@ pub struct Options {
 pub fn run(options: &Options, file: &Path) -> Result<Conclusion> {
     let (config, mistakes) = Config::lint(&read_text(file)?, file);
     let list = &mistakes.list;
-    print(match (options.format, config.filter(|_| list.is_empty())) {
-        (Format::Json, _) => format!(
-            "{:#}",
-            json!({ "status": if list.is_empty() { "pass" } else { "fail" }, "mistakes": list })
-        ),
-        (_, Some(config)) => {
-            format!("{}: no mistakes in {}", file.display(), counted(config.feeds().count(), "feed"))
+    let (warnings, feeds) = config.map(|it| (it.warnings.clone(), it.feeds().count())).unwrap_or_default();
+    let passed = format!("{}: no mistakes in {}", file.display(), counted(feeds, "feed"));
+    let annotated =
+        |level, it: &Mistake| annotation(level, Some((file, it.at)), "feedwatch lint", &it.message);
+    let warned = warnings.iter().map(|it| match options.format {
+        Format::Github => annotated("warning", it),
+        _ => format!("{}:{}:{}: warning: {}", file.display(), it.at.line, it.at.column, it.message),
+    });
+    print(match options.format {
+        Format::Json => {
+            let status = if list.is_empty() { "pass" } else { "fail" };
+            format!("{:#}", json!({ "status": status, "mistakes": list, "warnings": warnings }))
         }
-        (Format::Text, None) => format!("{mistakes}\n{}", counted(list.len(), "mistake")),
-        (Format::Github, None) => list
-            .iter()
-            .map(|it| annotation("error", Some((file, it.at)), "feedwatch lint", &it.message))
-            .join("\n"),
+        _ if list.is_empty() => warned.chain([passed]).join("\n"),
+        Format::Text => warned.chain([mistakes.to_string(), counted(list.len(), "mistake")]).join("\n"),
+        Format::Github => warned.chain(list.iter().map(|it| annotated("error", it))).join("\n"),
     })?;
     Ok(if list.is_empty() { Conclusion::Passed } else { Conclusion::Failed })
 }

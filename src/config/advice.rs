@@ -3,7 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Config, Mistake, Reader, rate_for};
+use crate::model::address::is_private_host;
 use crate::model::{Feed, FeedKind};
+
+/// Some agencies offer no HTTPS, so this is no mistake.
+pub(super) fn keys_in_clear(config: &Config) -> Vec<Mistake> {
+    let warning = |feed: &Feed| {
+        let url: url::Url = feed.source.shown.parse().ok()?;
+        let message = "a key is sent over http://, where anyone on the way can read it; use https:// if the server has it";
+        (url.scheme() == "http" && feed.source.has_key() && !is_private_host(&url))
+            .then(|| Mistake::new(config.spots.get(&feed.id).copied().unwrap_or_default(), message))
+    };
+    config.feeds().filter_map(|(_, feed)| warning(feed)).collect()
+}
 
 impl Reader<'_> {
     pub(super) fn advise(&mut self, config: &Config) {

@@ -16,7 +16,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use service::{Mail, Ops, Rate, Retention, Smtp, SmtpSecurity, Web, Webhook, WebhookFormat};
+use itertools::Itertools;
+pub use service::{
+    Mail, Ops, Rate, Retention, Smtp, SmtpSecurity, Web, Webhook, WebhookFormat, parse_listen,
+};
 pub use sources::is_key_like;
 pub use values::{parse_address, parse_count, parse_duration};
 pub use yaml::Spot;
@@ -48,6 +51,8 @@ pub struct Config {
     pub spots: BTreeMap<FeedId, Spot>,
     /// Variables that are not set, each with the agency that needs it, if it is one that does.
     pub unset: Vec<(Option<String>, Mistake)>,
+    /// What `lint` points out, though it may be the only way.
+    pub warnings: Vec<Mistake>,
 }
 
 /// Something wrong in the file, and the likely fix.
@@ -118,9 +123,10 @@ fn read(text: &str, file: &Path, environment: Environment) -> (Option<Config>, V
         spots: BTreeMap::new(),
     };
     let parsed = shape::read::<file::File>(text, &mut reader.mistakes);
-    let config = parsed.map(|file| reader.config(&file));
-    if let Some(config) = &config {
+    let mut config = parsed.map(|file| reader.config(&file));
+    if let Some(config) = &mut config {
         reader.advise(config);
+        config.warnings = advice::keys_in_clear(config);
     }
     if text.contains('\u{a0}') {
         let lines: Vec<_> = text.lines().collect();
@@ -170,14 +176,14 @@ impl Config {
         (config, sorted(file, [mistakes, advice].concat()))
     }
 
-    /// Fails on the unset variables that `matter`, which is told the agency that needs each.
+    /// Fails on the unset variables that `matter`, which is told the agency that needs each. Each is named once.
     pub fn require_variables(
         &self,
         file: &Path,
         matter: impl Fn(Option<&str>) -> bool,
     ) -> Result<(), Mistakes> {
         let needed = self.unset.iter().filter(|(agency, _)| matter(agency.as_deref()));
-        let list: Vec<_> = needed.map(|(_, mistake)| mistake.clone()).collect();
+        let list: Vec<_> = needed.map(|(_, mistake)| mistake).unique_by(|it| &it.message).cloned().collect();
         if list.is_empty() { Ok(()) } else { Err(sorted(file, list)) }
     }
 

@@ -134,7 +134,7 @@ fn parse_cron(text: &str) -> Result<Option<Cron>, String> {
     (!text.eq_ignore_ascii_case("off")).then(|| text.parse().map_err(advice)).transpose()
 }
 
-fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
     let address = text.replacen("localhost:", "127.0.0.1:", 1);
     address.parse().map_err(|_| "expected an address and port, such as 127.0.0.1:8080".to_owned())
 }
@@ -219,6 +219,7 @@ impl Reader<'_> {
             secrets,
             spots: std::mem::take(&mut self.spots),
             unset: std::mem::take(&mut self.unset),
+            warnings: Vec::new(),
         }
     }
 

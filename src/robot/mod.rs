@@ -52,6 +52,8 @@ use crate::store::{ScheduleCache, Store};
 const UNCLEAN_START: &str = "The robot that led before this one crashed, was killed or fell silent. Nothing was watched \
     meanwhile. If nobody did that, look at its log, and at whether it ran out of memory.";
 
+const MOST_PENDING_NOTICES: usize = 1000;
+
 /// What a reload replaces.
 pub struct Setup {
     pub config: Config,
@@ -72,6 +74,8 @@ impl Setup {
 pub struct Options {
     /// The file to watch for changes.
     pub config_file: Option<PathBuf>,
+    /// Takes the place of that file's `web.listen`.
+    pub listen: Option<std::net::SocketAddr>,
     /// Where to keep an archive of every poll.
     pub record: Option<PathBuf>,
 }
@@ -142,7 +146,7 @@ impl Robot {
         let detail = self.setup().config.secrets.clean(&format!("{detail:#}"), 1000);
         let notice = Notice::own_failure(what, &detail, Time::now());
         let mut pending = lock(&self.notices);
-        if pending.len() < 100 && pending.iter().all(|other| other.key != notice.key) {
+        if pending.len() < MOST_PENDING_NOTICES && pending.iter().all(|other| other.key != notice.key) {
             tracing::error!("{what}: {detail}");
             pending.push(notice.clone());
         }
@@ -151,6 +155,7 @@ impl Robot {
 
     /// Leads whenever it can, until told to stop.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        reload::tell_of_unset_variables(&self);
         let reloading = tokio::spawn(reload::watch_file(Arc::clone(&self)));
         let (mut own_last, mut has_crashed) = (String::new(), false);
         while let Some((holder, predecessor)) = stop.run_until_cancelled(self.wait_for_lease()).await {

@@ -69,9 +69,9 @@ fn router(robot: Arc<Robot>) -> Router {
 }
 
 pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; set `web.listen` to a free port"))
+    TcpListener::bind(address).await.with_context(|| {
+        format!("cannot listen on {address}; choose a free port with --listen or `web.listen`")
+    })
 }
 
 /// Runs the robot and serves its pages until told to stop.

@@ -47,5 +47,6 @@ mod secrets;
 mod sharing;
 mod simulation;
 mod standby;
+mod starting;
 mod store;
 mod tls;

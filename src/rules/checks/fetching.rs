@@ -148,7 +148,7 @@ pub static NOT_FETCHED: Rule = Rule {
     name: "not-fetched",
     blame: Blame::Operator,
     fault: "feedwatch chose not to fetch the feed",
-    about: "Only in `check`: a secret is not set, the address is not trusted with it, or `rate_limits` leaves no room. \
+    about: "A secret is not set, or in `check`, the address is not trusted with it or `rate_limits` leaves no room. \
             The feed is inconclusive.",
     fix: "Check the feed where its secret is available.",
     checks: &[
