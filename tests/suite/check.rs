@@ -178,6 +178,61 @@ fn against_a_base_only_what_is_worse_fails() {
 }
 
 #[test]
+fn a_new_address_that_does_not_work_fails_whatever_the_old_one_did() {
+    let server = Server::start();
+    let old = server.serve("/old", Reply::status(503));
+    for (path, reply) in [("/a", Reply::status(404)), ("/b", Reply::status(401)), ("/c", Reply::ok("<html>"))]
+    {
+        let ran = change(&server, &old, &server.serve(path, reply), "--allow-private").exits(1);
+        assert_has(ran.stdout, "the new address does not work");
+    }
+    change(&server, &old, &server.serve("/busy", Reply::status(429)), "--allow-private").exits(0);
+    change(&server, &old, &format!("{{ url: '{old}', timeout: 9s }}"), "").exits(0);
+}
+
+#[test]
+fn a_new_address_that_serves_far_fewer_runs_fails_in_every_format() {
+    let server = Server::start();
+    let [all, most, few] = [20, 16, 5].map(|runs| {
+        server.serve(
+            &format!("/{runs}.pb"),
+            Reply::ok(message(NOW, all_updates().into_iter().take(runs)).bytes()),
+        )
+    });
+    for format in ["text", "json", "junit", "github", "markdown"] {
+        let ran = change(&server, &all, &few, &format!("--allow-private --format {format}")).exits(1);
+        assert_has(ran.stdout, "serves 5 runs, where the old one serves 20");
+    }
+    change(&server, &all, &most, "--allow-private").exits(0);
+    change(&server, &few, &all, "--allow-private").exits(0);
+}
+
+#[test]
+fn a_change_by_which_less_is_watched_is_said_and_fails_only_under_strict() {
+    let scratch = town_with(all_updates());
+    let file = |agency: &str| format!("agencies: [{{ id: a, trip_updates: tu.pb, {agency} }}]");
+    scratch.write("base.yaml", file("schedule: gtfs.zip, mute: [slow-response]"));
+    for (agency, words) in [
+        ("mute: [slow-response]", "its schedule is removed"),
+        ("schedule: gtfs.zip, mute: [slow-response, stale]", "`stale` is muted"),
+        ("schedule: gtfs.zip, severity: { empty: warning }", "`empty` is lowered to warning"),
+    ] {
+        scratch.write("feeds.yaml", file(agency));
+        for format in ["text", "json", "junit", "github", "markdown"] {
+            let output = check(&scratch, &format!("--base base.yaml --format {format}")).exits(0).stdout;
+            assert_has(&output, words);
+            assert_lacks(&output, "`slow-response` is");
+        }
+        assert_eq!(
+            check(&scratch, "--base base.yaml --strict --format json").exits(1).json()["status"],
+            "fail"
+        );
+    }
+    scratch.write("feeds.yaml", file("schedule: gtfs.zip"));
+    check(&scratch, "--base base.yaml --strict").exits(0);
+}
+
+#[test]
 fn a_changed_origin_receives_no_secret_and_a_trusted_one_no_new_secret() {
     let (trusted, stranger) = (Server::start(), Server::start());
     let keyed = |url: String, name: &str| format!("{{ url: '{url}', headers: {{ x-key: '${{{name}}}' }} }}");

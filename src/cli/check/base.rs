@@ -37,17 +37,20 @@ fn grants(source: &Source) -> impl Iterator<Item = (Option<&url::Origin>, Option
     source.variables.iter().map(Some).chain(any).map(|variable| (source.origin.as_ref(), variable))
 }
 
+/// The base is an earlier state of the same file, so its relative paths start from the same folder.
+pub(super) fn read(old_file: &Path, file: &Path) -> Result<Config> {
+    let parsed = Config::parse(&read_text(old_file)?, file, &process_environment);
+    Ok(parsed.map_err(|it| Mistakes { file: old_file.to_owned(), ..it })?)
+}
+
 /// The changed parts of `agencies`, made safe to fetch; and their counterparts in the base file.
 pub(super) fn differences(
     agencies: &[Arc<Agency>],
     config: &Config,
     file: &Path,
-    old_file: &Path,
+    old: &Config,
     allow_private: bool,
 ) -> Result<(Agencies, Agencies)> {
-    // The base is an earlier state of the same file, so its relative paths start from the same folder.
-    let old = Config::parse(&read_text(old_file)?, file, &process_environment)
-        .map_err(|it| Mistakes { file: old_file.to_owned(), ..it })?;
     let old_agencies: HashMap<_, _> = old.agencies.iter().map(|agency| (&agency.id, &**agency)).collect();
     let known_addresses: HashSet<_> =
         old.feeds().map(|(_, feed)| (&feed.source.shown, &feed.source.ca_file)).collect();

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use super::gate::Caution;
 use super::results::{FeedResult, Results};
 use crate::config::{Config, Spot};
 use crate::model::{Finding, Severity, Status};
@@ -24,6 +25,10 @@ fn failures(feed: &FeedResult, fail_on: Severity) -> impl Iterator<Item = &Findi
     feed.row.judgement.findings.iter().filter(move |finding| finding.severity >= fail_on)
 }
 
+fn reasons(feed: &FeedResult, fail_on: Severity) -> impl Iterator<Item = String> {
+    feed.objection.iter().cloned().chain(failures(feed, fail_on).map(in_full))
+}
+
 /// A GitHub Actions workflow command.
 pub fn annotation(level: &str, place: Option<(&Path, Spot)>, title: &str, message: &str) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
@@ -40,9 +45,7 @@ pub(super) fn github(results: &Results, config: &Config, file: &Path) -> String 
         let place = config.spots.get(&feed.row.feed().id).map(|at| (file, *at));
         let mut annotate = |level, message: &str| lines.push(annotation(level, place, &feed.name(), message));
         match feed.status {
-            Status::Fail => {
-                failures(feed, results.fail_on).for_each(|finding| annotate("error", &in_full(finding)))
-            }
+            Status::Fail => reasons(feed, results.fail_on).for_each(|reason| annotate("error", &reason)),
             Status::Inconclusive => {
                 annotate("warning", &format!("inconclusive: {}", feed.why_inconclusive()))
             }
@@ -53,6 +56,11 @@ pub(super) fn github(results: &Results, config: &Config, file: &Path) -> String 
             }
             Status::Pass => {}
         }
+    }
+    for caution in &results.cautions {
+        let place = caution.feed.as_ref().and_then(|id| config.spots.get(id)).map(|at| (file, *at));
+        let level = if results.cautions_fail { "error" } else { "warning" };
+        lines.push(annotation(level, place, &caution.agency, &caution.message));
     }
     lines.push(format!("{}: {}", results.status(), results.summary()));
     lines.join("\n")
@@ -67,14 +75,21 @@ pub(super) fn junit(results: &Results, strict: bool) -> String {
     let element = |feed: &FeedResult| match feed.status {
         Status::Pass => None,
         Status::Inconclusive => Some((if strict { "failure" } else { "skipped" }, feed.why_inconclusive())),
-        Status::Fail => Some(("failure", failures(feed, results.fail_on).map(in_full).join(" | "))),
+        Status::Fail => Some(("failure", reasons(feed, results.fail_on).join(" | "))),
     };
+    let of_caution = if strict { "failure" } else { "skipped" };
     let count = |wanted| {
-        results.feeds.iter().filter(|feed| element(feed).is_some_and(|(name, _)| name == wanted)).count()
+        let cautions = if wanted == of_caution { results.cautions.len() } else { 0 };
+        cautions
+            + results
+                .feeds
+                .iter()
+                .filter(|feed| element(feed).is_some_and(|(name, _)| name == wanted))
+                .count()
     };
     let counts = format!(
         r#"tests="{}" failures="{}" errors="0" skipped="{}""#,
-        results.feeds.len(),
+        results.feeds.len() + results.cautions.len(),
         count("failure"),
         count("skipped")
     );
@@ -91,7 +106,13 @@ pub(super) fn junit(results: &Results, strict: bool) -> String {
             xml(&output)
         )
     };
-    let cases: String = results.feeds.iter().map(case).collect();
+    let caution = |it: &Caution| {
+        let (agency, message) = (xml(&it.agency), xml(&it.message));
+        format!(
+            "    <testcase classname=\"{agency}\" name=\"{message}\"><{of_caution} message=\"{message}\"/></testcase>\n"
+        )
+    };
+    let cases: String = results.feeds.iter().map(case).chain(results.cautions.iter().map(caution)).collect();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"feedwatch\" {counts}>\n{cases}  </testsuite>\n</testsuites>"
     )
@@ -112,8 +133,8 @@ pub(super) fn markdown(results: &Results) -> String {
     let row = |feed: &FeedResult| {
         let details = match feed.status {
             Status::Inconclusive => code(&feed.why_inconclusive()),
-            _ => failures(feed, results.fail_on)
-                .map(|finding| code(&in_full(finding)))
+            _ => reasons(feed, results.fail_on)
+                .map(|reason| code(&reason))
                 .chain([feed.facts().join(", ")])
                 .filter(|it| !it.is_empty())
                 .join("<br>"),
@@ -135,5 +156,11 @@ pub(super) fn markdown(results: &Results) -> String {
         .collect();
     let head =
         if listed.is_empty() { "" } else { "| Status | Agency | Feed | Details |\n|---|---|---|---|\n" };
-    format!("### feedwatch: {}\n\n{}.\n\n{head}{listed}", results.status(), results.summary())
+    let cautions = results
+        .cautions
+        .iter()
+        .take(300)
+        .map(|it| format!("\n- {}: {}", code(&it.agency), it.message))
+        .join("");
+    format!("### feedwatch: {}\n\n{}.\n\n{head}{listed}{cautions}", results.status(), results.summary())
 }

@@ -2,6 +2,7 @@
 
 mod base;
 mod ci_formats;
+mod gate;
 mod html;
 mod results;
 mod text;
@@ -13,7 +14,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 pub(super) use ci_formats::annotation;
-use results::Results;
+use results::{FeedResult, Results};
 
 use super::feeds::Feeds;
 use super::{Conclusion, print};
@@ -59,7 +60,7 @@ pub struct Options {
     /// The least severity that fails
     #[arg(long, value_name = "SEVERITY", default_value = "critical")]
     fail_on: Severity,
-    /// Fail also when a feed is inconclusive
+    /// Fail also when a feed is inconclusive, or with --base, when less would be watched
     #[arg(long)]
     strict: bool,
     /// Only see that each realtime feed answers with GTFS-Realtime; schedules are not downloaded
@@ -94,8 +95,10 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
         [] => config.agencies.clone(),
         ids => ids.iter().unique().map(|id| config.find_agency(id).cloned()).try_collect()?,
     };
-    let mut comparison = None;
-    if let Some(old) = &options.base {
+    let old = options.base.as_ref().map(|old_file| base::read(old_file, file)).transpose()?;
+    let (mut comparison, mut cautions) = (None, Vec::new());
+    if let Some(old) = &old {
+        cautions = gate::cautions(&agencies, old, options.agencies.is_empty());
         let (changed, counterparts) =
             base::differences(&agencies, &config, file, old, options.allow_private)?;
         agencies = changed;
@@ -121,10 +124,20 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
 
     let checker = Checker::new(&config, options.at, options.cache.clone());
     let mut results = Results::new(checker.check(&agencies).await, options.fail_on, options.reachable_only);
-    if let Some(mut counterparts) = comparison {
-        counterparts.retain(|old| results.failing().any(|row| row.agency.id == old.id));
-        results.excuse(&checker.check(&counterparts).await);
+    if let Some((mut counterparts, old)) = comparison.zip(old) {
+        let needs_comparing = |it: &&FeedResult| {
+            it.status == Status::Fail
+                || (it.row.judgement.has_snapshot && gate::is_new_address(&it.row, &old))
+        };
+        counterparts.retain(|agency| {
+            results.feeds.iter().filter(needs_comparing).any(|it| it.row.agency.id == agency.id)
+        });
+        let base = checker.check(&counterparts).await;
+        results.excuse(&base);
+        gate::object(&mut results, &base, &old);
     }
+    results.cautions = cautions;
+    results.cautions_fail = options.strict;
     print(match options.format {
         Format::Text => text::write(&results, options.verbose),
         Format::Json => format!("{:#}", results.to_json()),
@@ -140,7 +153,7 @@ pub async fn run(options: Options, file: &Path) -> Result<Conclusion> {
         preview(config, results.feeds.iter().map(|feed| &feed.row), folder)?;
     }
     let fails = |status| status == Status::Fail || (options.strict && status == Status::Inconclusive);
-    Ok(if results.feeds.iter().any(|feed| fails(feed.status)) {
+    Ok(if results.status() == Status::Fail || results.feeds.iter().any(|feed| fails(feed.status)) {
         Conclusion::Failed
     } else {
         Conclusion::Passed

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::gate::Caution;
 use crate::check::Row;
 use crate::model::text::{counted, seconds, thousands};
 use crate::model::{FeedKind, Finding, Severity, Status};
@@ -11,6 +12,8 @@ use crate::rules::named;
 pub(super) struct Results {
     pub feeds: Vec<FeedResult>,
     pub fail_on: Severity,
+    pub cautions: Vec<Caution>,
+    pub cautions_fail: bool,
 }
 
 pub(super) struct FeedResult {
@@ -18,6 +21,8 @@ pub(super) struct FeedResult {
     pub status: Status,
     /// It would fail, but is no worse than under the base file.
     pub excused: bool,
+    /// Why it fails beside the base file, whatever its findings.
+    pub objection: Option<String>,
 }
 
 /// Two polls a moment apart differ by about this much of their trips.
@@ -35,9 +40,14 @@ impl Results {
                 row.judgement.conclusive = row.judgement.has_snapshot;
                 row.judgement.skipped.clear();
             }
-            FeedResult { status: row.judgement.status(fail_on), row, excused: false }
+            FeedResult { status: row.judgement.status(fail_on), row, excused: false, objection: None }
         };
-        Self { feeds: rows.into_iter().map(result).collect(), fail_on }
+        Self {
+            feeds: rows.into_iter().map(result).collect(),
+            fail_on,
+            cautions: Vec::new(),
+            cautions_fail: false,
+        }
     }
 
     pub fn failing(&self) -> impl Iterator<Item = &Row> {
@@ -67,7 +77,7 @@ impl Results {
     pub fn status(&self) -> Status {
         let mut realtime =
             self.feeds.iter().filter(|feed| feed.row.feed().kind != FeedKind::Schedule).peekable();
-        if self.failing().next().is_some() {
+        if self.failing().next().is_some() || (self.cautions_fail && !self.cautions.is_empty()) {
             Status::Fail
         } else if realtime.peek().is_some() && realtime.all(|feed| feed.status == Status::Inconclusive) {
             Status::Inconclusive
@@ -77,6 +87,15 @@ impl Results {
     }
 
     pub fn summary(&self) -> String {
+        match self.cautions.len() {
+            0 => self.summary_of_feeds(),
+            count => {
+                format!("{}; {} by which less is watched", self.summary_of_feeds(), counted(count, "change"))
+            }
+        }
+    }
+
+    fn summary_of_feeds(&self) -> String {
         if self.feeds.is_empty() {
             return "no feed to check".to_owned();
         }
@@ -127,9 +146,17 @@ impl Results {
             if result.excused {
                 value["no_worse_than_base"] = true.into();
             }
+            if let Some(objection) = &result.objection {
+                value["worse_than_base"] = objection.as_str().into();
+            }
             value
         };
-        json!({ "status": self.status(), "feeds": self.feeds.iter().map(feed).collect::<Vec<_>>() })
+        let mut value =
+            json!({ "status": self.status(), "feeds": self.feeds.iter().map(feed).collect::<Vec<_>>() });
+        if !self.cautions.is_empty() {
+            value["cautions"] = json!(self.cautions);
+        }
+        value
     }
 }
 

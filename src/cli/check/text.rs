@@ -21,6 +21,10 @@ pub(super) fn write(results: &Results, verbose: bool) -> String {
         .filter(is_listed)
         .map(|feed| block(feed, results.fail_on, verbose))
         .collect();
+    let level = style::severity(if results.cautions_fail { Severity::Error } else { Severity::Warning });
+    let cautions =
+        results.cautions.iter().map(|it| format!("{level} {}: {}", style::bold(&it.agency), it.message));
+    blocks.extend((!results.cautions.is_empty()).then(|| cautions.into_iter().join("\n")));
     let has_findings = results.feeds.iter().any(|feed| !feed.row.judgement.findings.is_empty());
     let hint = if has_findings && !verbose {
         style::dim("\n--verbose shows everything, and `feedwatch explain RULE` says what a rule means.")
@@ -39,6 +43,7 @@ fn block(feed: &FeedResult, fail_on: Severity, verbose: bool) -> String {
         style::bold(feed.name()),
         style::dim(&feed.row.feed().source.shown)
     )];
+    lines.extend(feed.objection.as_ref().map(style::bad));
     lines.extend(Some(feed.facts().join(" · ")).filter(|facts| !facts.is_empty()));
     lines.extend(
         (feed.status == Status::Inconclusive).then(|| format!("not judged: {}", feed.why_inconclusive())),
