@@ -126,13 +126,13 @@ fn a_syntax_error_never_quotes_its_line_or_its_neighbours() {
 }
 
 #[test]
-fn lint_needs_no_secrets_but_run_names_the_one_that_is_unset() {
+fn lint_needs_no_secrets_but_run_needs_those_of_the_robot_itself() {
     let scratch = Scratch::new();
     scratch.write("feeds.yaml", "mail: { smtp: '${SMTP_URL}', from: a@b.example }\nagencies:\n  - id: a\n    alerts: ${BASE}/a?key=${A_KEY}\n");
     scratch.run("lint").exits(0);
     assert_has(
         scratch.run("run").exits(2).stderr,
-        "feeds.yaml:4:13: the environment variable A_KEY is not set",
+        "feeds.yaml:1:15: the environment variable SMTP_URL is not set",
     );
     assert!(!scratch.path("data").exists());
 }
