@@ -16,6 +16,8 @@ pub(super) enum Key {
     Basic,
     /// In place of `{}` in the path.
     PathSegment,
+    /// The address comes with the key, and the catalog's is only like it.
+    WholeAddress,
     /// The catalog does not say enough to build a request.
     Unusable(&'static str),
 }
@@ -38,6 +40,8 @@ pub(super) struct Address {
     pub url: String,
     pub header: Option<(String, String)>,
     variables: Vec<String>,
+    /// What the value of its variable is like, where that is the whole address.
+    model: Option<String>,
 }
 
 impl Address {
@@ -77,6 +81,11 @@ impl Address {
             }
             Key::Header(name) => header = Some((name.clone(), variable("KEY"))),
             Key::PathSegment => path = path.replace("%7B%7D", &variable("KEY")),
+            Key::WholeAddress => {
+                let whole = variable(&format!("{}_{}_URL", kind.key(), short_hash(written, 4)));
+                let model = Self::new(kind, written, &Key::None)?.url;
+                return Ok(Self { url: whole, header, variables, model: Some(model) });
+            }
             Key::None | Key::Basic => {}
         }
         let has_login = matches!(key, Key::Basic) || !url.username().is_empty();
@@ -92,7 +101,7 @@ impl Address {
             url.scheme(),
             &url[Position::BeforeHost..Position::AfterPort]
         );
-        Ok(Self { url, header, variables })
+        Ok(Self { url, header, variables, model: None })
     }
 
     pub fn key_note(&self, record: &Record) -> Option<String> {
@@ -100,7 +109,8 @@ impl Address {
             .key_info
             .as_ref()
             .map_or_else(|| format!("record {} of the catalog", record.id), String::clone);
+        let model = self.model.as_ref().map(|url| format!(" to {url}, with your key")).unwrap_or_default();
         (!self.variables.is_empty())
-            .then(|| format!("Set {}; see {source}", self.variables.iter().join(" and ")))
+            .then(|| format!("Set {}{model}; see {source}", self.variables.iter().join(" and ")))
     }
 }

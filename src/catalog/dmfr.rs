@@ -1,15 +1,14 @@
 //! Transitland's DMFR files, in which operators say which feeds belong together.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::{Key, Record};
 use crate::model::FeedKind;
 
 pub(super) struct Operator {
-    name: Option<String>,
-    feeds: Vec<String>,
+    pub id: String,
+    pub name: Option<String>,
+    pub feeds: Vec<String>,
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -23,7 +22,11 @@ fn text(value: &Value) -> Option<String> {
 /// An operator inside a feed is associated with that feed without saying so.
 fn operator(operator: &Value, within: Option<String>) -> Operator {
     let feeds = items(&operator["associated_feeds"]).filter_map(|feed| text(&feed["feed_onestop_id"]));
-    Operator { name: text(&operator["name"]), feeds: within.into_iter().chain(feeds).collect() }
+    Operator {
+        id: text(&operator["onestop_id"]).unwrap_or_default(),
+        name: text(&operator["name"]),
+        feeds: within.into_iter().chain(feeds).collect(),
+    }
 }
 
 pub(super) fn read(file: &Value, operators: &mut Vec<Operator>) -> Vec<Record> {
@@ -47,30 +50,14 @@ pub(super) fn read(file: &Value, operators: &mut Vec<Operator>) -> Vec<Record> {
                 Some("header") => Key::named(Key::Header, authorization["param_name"].as_str()),
                 Some("basic_auth") => Key::Basic,
                 Some("path_segment") => Key::PathSegment,
-                Some(_) => Key::Unusable("its real address is secret, and comes with the key"),
+                Some("replace_url") => Key::WholeAddress,
+                Some(_) => Key::Unusable("it needs a way of signing in that we do not know"),
             },
             key_info: text(&authorization["info_url"]),
-            // Some schedule records carry realtime addresses too.
-            schedules: vec![id.clone()],
+            is_dmfr: true,
             id,
             ..Record::default()
         })
     };
     items(&file["feeds"]).filter_map(record).collect()
-}
-
-/// Gives each feed its operators' schedules, and a name if it has none. Operators reach across files.
-pub(super) fn pair(records: &mut BTreeMap<String, Record>, operators: &[Operator]) {
-    for operator in operators {
-        for id in &operator.feeds {
-            let Some(record) = records.get_mut(id) else { continue };
-            record.schedules.extend(operator.feeds.iter().cloned());
-            if record.name.is_empty() {
-                record.name = operator.name.clone().unwrap_or_default();
-            }
-        }
-    }
-    for record in records.values_mut().filter(|record| record.name.is_empty()) {
-        record.name = record.id.trim_start_matches("f-").trim_end_matches("~rt").replace('~', " ");
-    }
 }

@@ -73,6 +73,7 @@ fn record(field: impl Fn(&[&str]) -> Option<String>) -> Result<Record> {
         schedules: list("static_reference").iter().map(|id| full_id(id)).collect(),
         retired,
         successors: list("redirect.id").iter().map(|id| full_id(id)).collect(),
+        ..Record::default()
     })
 }
 

@@ -3,6 +3,7 @@
 mod address;
 mod dmfr;
 mod mobility;
+mod pairing;
 mod sheet;
 mod users;
 mod write;
@@ -37,6 +38,11 @@ struct Record {
     key_info: Option<String>,
     /// The ids of the schedules that its realtime refers to.
     schedules: Vec<String>,
+    /// Its operators' further schedules, which no realtime feed is known to use.
+    other_schedules: Vec<String>,
+    /// Where it has several, and no name of its own.
+    operators: Vec<String>,
+    is_dmfr: bool,
     /// Why it is no longer to be used.
     retired: Option<String>,
     successors: Vec<String>,
@@ -133,7 +139,7 @@ pub fn import(paths: &[PathBuf], filter: &Filter) -> Result<Import> {
             }
         }
     }
-    dmfr::pair(&mut catalog.records, &catalog.operators);
+    pairing::pair(&mut catalog.records, &catalog.operators);
 
     let mut groups: BTreeMap<_, (Vec<&Record>, Vec<&Record>)> = BTreeMap::new();
     for record in catalog.records.values() {
@@ -155,7 +161,8 @@ pub fn import(paths: &[PathBuf], filter: &Filter) -> Result<Import> {
         }
     }
     let mut taken = HashMap::new();
-    for (schedules, realtime) in groups.values() {
+    // Of two records with one address, that which has a schedule is kept.
+    for (schedules, realtime) in groups.values().sorted_by_key(|(schedules, _)| schedules.is_empty()) {
         if filter.admits(schedules.iter().chain(realtime).copied()) {
             import.add(schedules, realtime, &mut taken);
         } else {
@@ -213,6 +220,17 @@ impl Import {
             feeds: Vec::new(),
             comments: Vec::new(),
         };
+        if let Some(shared) = all().find(|it| it.name == *name && it.operators.len() > 1) {
+            let (count, some) = (shared.operators.len(), shared.operators.iter().take(3).join(", "));
+            entry.comments.push(format!("The name is made from its id; choose a better one. It carries {count} operators, such as {some}."));
+        }
+        let others = realtime.iter().flat_map(|it| &it.other_schedules).unique().collect_vec();
+        if (1..=MOST_SCHEDULES).contains(&others.len()) {
+            entry.comments.push(format!(
+                "If its trips are not all known, its operator also has {}.",
+                others.iter().join(", ")
+            ));
+        }
         let usable = if schedules.len() > MOST_SCHEDULES { &[] } else { schedules };
         let wanted =
             usable.iter().map(|record| (record, true)).chain(realtime.iter().map(|record| (record, false)));

@@ -101,6 +101,55 @@ fn dmfr_feeds_are_paired_through_operators_across_files() {
 }
 
 #[test]
+fn each_dmfr_feed_gets_its_own_schedule_and_a_shared_one_is_named_for_itself() {
+    let url = |id: &str| format!("https://feeds.example/{}", id.replace('~', "/"));
+    let schedules = [
+        "f-c2-state~north",
+        "f-state~south",
+        "f-nation",
+        "f-9q-hill~bus",
+        "f-9q-hill~rail",
+        "f-r6-cab~ferry",
+    ];
+    let realtime = [
+        "f-c2-state~north~rt",
+        "f-state~south~rt",
+        "f-hill~rt",
+        "f-hillco~rail~rt",
+        "f-metro~bus~rt",
+        "f-metro~boat~rt",
+    ];
+    let feeds = [(schedules, "static_current"), (realtime, "realtime_trip_updates")]
+        .map(|(ids, kind)| ids.map(|id| json!({ "id": id, "urls": { kind: url(id) } })));
+    let operator = |name: &str, feeds: &[&[&str]]| {
+        let feeds: Vec<_> = feeds.concat().iter().map(|id| json!({ "feed_onestop_id": id })).collect();
+        json!({ "name": name, "associated_feeds": feeds })
+    };
+    let operators = [
+        operator("State Transit", &[&schedules[..3], &realtime[..2]]),
+        operator("Hill Lines", &[&schedules[3..5], &realtime[2..4]]),
+        operator("Cab Pty Ltd", &[&schedules[5..], &realtime[4..5]]),
+        operator("Ferry Co", &[&schedules[5..], &realtime[5..]]),
+    ];
+    let scratch = Scratch::new();
+    scratch.write("a.dmfr.json", json!({ "feeds": feeds.concat(), "operators": operators }).to_string());
+    imported(&scratch, "a.dmfr.json");
+    let config = feedwatch::config::Config::load(&scratch.path("feeds.yaml")).unwrap();
+    let described = config.agencies.iter().map(|agency| {
+        let paths: Vec<_> = agency.feeds.iter().map(|feed| feed.source.shown.replace(&url(""), "")).collect();
+        format!("{}: {}", agency.name, paths.join(" "))
+    });
+    let expected = [
+        "Hill Lines Bus: f-9q-hill/bus f-hill/rt",
+        "Hill Lines Rail: f-9q-hill/rail f-hillco/rail/rt",
+        "Metro: f-r6-cab/ferry f-metro/boat/rt f-metro/bus/rt",
+        "State Transit North: f-c2-state/north f-c2-state/north/rt",
+        "State Transit South: f-state/south f-state/south/rt",
+    ];
+    assert_eq!(described.collect::<Vec<_>>(), expected);
+}
+
+#[test]
 fn user_counts_come_from_a_spreadsheet_and_an_ambiguous_one_is_refused() {
     let scratch = mobility_database();
     let tables = [
