@@ -109,7 +109,7 @@ fn each_dmfr_feed_gets_its_own_schedule_and_a_shared_one_is_named_for_itself() {
         "f-nation",
         "f-9q-hill~bus",
         "f-9q-hill~rail",
-        "f-r6-cab~ferry",
+        "f-r6-cabcompany~ferrycompany~harbourlines~andmore",
     ];
     let realtime = [
         "f-c2-state~north~rt",
@@ -142,7 +142,7 @@ fn each_dmfr_feed_gets_its_own_schedule_and_a_shared_one_is_named_for_itself() {
     let expected = [
         "Hill Lines Bus: f-9q-hill/bus f-hill/rt",
         "Hill Lines Rail: f-9q-hill/rail f-hillco/rail/rt",
-        "Metro: f-r6-cab/ferry f-metro/boat/rt f-metro/bus/rt",
+        "Metro: f-r6-cabcompany/ferrycompany/harbourlines/andmore f-metro/boat/rt f-metro/bus/rt",
         "State Transit North: f-c2-state/north f-c2-state/north/rt",
         "State Transit South: f-state/south f-state/south/rt",
     ];
