@@ -10,7 +10,9 @@ use super::file::{self, OneOrMany, Text, items};
 use super::values::{parse_address, parse_share, parse_size, parse_zone};
 use super::{Reader, Spot};
 use crate::model::text::printable;
-use crate::model::{Agency, Cadence, Feed, FeedId, FeedKind, Redactor, RuleSetting, Settings, Target};
+use crate::model::{
+    Agency, AgencyMail, Cadence, Feed, FeedId, FeedKind, Maintenance, Redactor, RuleSetting, Settings, Target,
+};
 use crate::rules::Rule;
 
 /// Any faster is a typo, and would get our address banned.
@@ -25,6 +27,15 @@ fn parse_digest(text: &str) -> Result<Option<Cadence>, String> {
     }
 }
 
+fn parse_mail(text: &str) -> Result<AgencyMail, String> {
+    match text.to_lowercase().as_str() {
+        "on" | "true" | "yes" => Ok(AgencyMail::On),
+        "review" => Ok(AgencyMail::Review),
+        "off" | "false" | "no" => Ok(AgencyMail::Off),
+        _ => Err("expected on, review or off".to_owned()),
+    }
+}
+
 impl Reader<'_> {
     pub(super) fn agencies(
         &mut self,
@@ -35,20 +46,15 @@ impl Reader<'_> {
         let built_in = Arc::new(Settings { targets, ..Settings::default() });
         let defaults =
             file.defaults.as_ref().map_or(Arc::clone(&built_in), |it| self.settings(it, &built_in));
+        let mail =
+            file.mail.as_ref().and_then(|mail| self.parse(&mail.agencies, parse_mail)).unwrap_or_default();
         let mut first_uses: HashMap<String, Spot> = HashMap::new();
         let mut agencies = Vec::new();
         for entry in &file.agencies {
             let id = &entry.id;
-            let is_plain = |character: char| character.is_alphanumeric() || "-_.~".contains(character);
-            if id.text.trim_matches('.').is_empty()
-                || id.text.chars().count() > 120
-                || !id.text.chars().all(is_plain)
+            if self.is_an_id(id)
+                && let Some(first) = first_uses.insert(id.text.to_lowercase(), id.at)
             {
-                self.mistake(
-                    id.at,
-                    "an id is made of letters, digits, `-`, `_` and `.`; put the full name under `name`",
-                );
-            } else if let Some(first) = first_uses.insert(id.text.to_lowercase(), id.at) {
                 self.mistake(
                     id.at,
                     format!(
@@ -58,16 +64,38 @@ impl Reader<'_> {
                 );
             }
             self.agency = Some(id.text.clone());
-            agencies.push(Arc::new(self.agency(entry, &defaults, templates_dir)));
+            agencies.push(Arc::new(self.agency(entry, &defaults, mail, templates_dir)));
         }
         self.agency = None;
         agencies
+    }
+
+    pub(super) fn is_an_id(&mut self, id: &Text) -> bool {
+        let is_plain = |character: char| character.is_alphanumeric() || "-_.~".contains(character);
+        let is_good = !id.text.trim_matches('.').is_empty()
+            && id.text.chars().count() <= 120
+            && id.text.chars().all(is_plain);
+        if !is_good {
+            self.mistake(
+                id.at,
+                "an id is made of letters, digits, `-`, `_` and `.`; put the full name under `name`",
+            );
+        }
+        is_good
+    }
+
+    fn maintenance(&mut self, entry: &file::Maintenance) -> Option<Maintenance> {
+        let advice = |error| format!("expected a cron expression such as \"0 2 * * SUN\" ({error})");
+        let starts = self.parse(&Some(entry.cron.clone()), |text| text.parse().map_err(advice));
+        let length = self.duration(&Some(entry.length.clone()), Duration::from_secs(1));
+        Some(Maintenance { starts: starts?, length: length? })
     }
 
     fn agency(
         &mut self,
         entry: &file::Agency,
         defaults: &Arc<Settings>,
+        mail: AgencyMail,
         templates_dir: Option<&std::path::Path>,
     ) -> Agency {
         let settings = self.settings(&entry.settings, defaults);
@@ -124,6 +152,9 @@ impl Reader<'_> {
             contacts: self.addresses(&entry.contacts),
             subscribers: self.addresses(&entry.subscribers),
             digest: self.parse(&entry.digest, parse_digest).flatten(),
+            mail: self.parse(&entry.mail, parse_mail).unwrap_or(mail),
+            vendor: entry.vendor.as_ref().map(|id| id.text.clone()),
+            maintenance: entry.maintenance.iter().flatten().filter_map(|it| self.maintenance(it)).collect(),
             feeds,
             secrets,
         }

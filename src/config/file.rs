@@ -69,7 +69,28 @@ pub(super) struct File {
     pub targets: Option<Targets>,
     /// An agency or a feed can override each of these.
     pub defaults: Option<Settings>,
+    pub vendors: Option<Vec<Vendor>>,
     pub agencies: Vec<Agency>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Vendor {
+    pub id: Text,
+    pub name: Option<Text>,
+    /// The hosts of its feeds, such as rt.example.org or *.example.org.
+    pub hosts: Option<OneOrMany<Text>>,
+    /// Get one thread for each outage.
+    pub subscribers: Option<OneOrMany<Text>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct Maintenance {
+    /// When it starts, in the agency's time zone, such as "0 2 * * SUN".
+    pub cron: Text,
+    #[serde(rename = "for")]
+    pub length: Text,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -88,6 +109,11 @@ pub(super) struct Web {
 #[derive(Default, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub(super) struct Mail {
+    /// on; review, where each first report waits for ops; or off, where ops alone hear. Default: on
+    #[schemars(with = "Option<WordOrBoolean>")]
+    pub agencies: Option<Text>,
+    /// Who is writing, for the foot of each report.
+    pub organisation: Option<Text>,
     /// An smtp:// or smtps:// URL. Without it, reports are .eml files in data_dir/outbox.
     pub smtp: Option<Text>,
     /// The name that we greet the mail server with. Default: this machine's
@@ -138,11 +164,20 @@ pub(super) struct Retention {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub(super) struct Webhook {
+    /// What it is called on the dashboard and in the log.
+    pub name: Option<Text>,
     pub url: Text,
     /// Default: json
     pub format: Option<WebhookFormat>,
     /// For Telegram, unless the URL has it.
     pub chat_id: Option<Text>,
+    /// For PagerDuty: the integration key.
+    pub routing_key: Option<Text>,
+    pub headers: Option<BTreeMap<String, Text>>,
+    /// Only incidents and outages that affect this many riders.
+    pub min_riders: Option<u32>,
+    /// Only faults of the `agency`, or of the `operator`, which is us. Default: both
+    pub blame: Option<OneOrMany<Text>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -215,11 +250,11 @@ impl JsonSchema for SeverityWord {
 }
 
 /// A [`Text`] for which editors also accept `true` and `false`.
-struct DigestWord;
+struct WordOrBoolean;
 
-impl JsonSchema for DigestWord {
+impl JsonSchema for WordOrBoolean {
     fn schema_name() -> Cow<'static, str> {
-        "Digest".into()
+        "WordOrBoolean".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
@@ -251,8 +286,15 @@ pub(super) struct Agency {
     /// Used where the schedule has none.
     pub timezone: Option<Text>,
     /// The digest that subscribers get until they choose for themselves: weekly (or true), monthly or off.
-    #[schemars(with = "Option<DigestWord>")]
+    #[schemars(with = "Option<WordOrBoolean>")]
     pub digest: Option<Text>,
+    /// In place of `mail.agencies`.
+    #[schemars(with = "Option<WordOrBoolean>")]
+    pub mail: Option<Text>,
+    /// The id of the vendor of its realtime feeds, where their hosts do not tell.
+    pub vendor: Option<Text>,
+    /// Silences that recur.
+    pub maintenance: Option<Vec<Maintenance>>,
     #[serde(flatten)]
     pub settings: Settings,
 }

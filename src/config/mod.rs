@@ -8,6 +8,8 @@ mod shape;
 mod sources;
 mod targets;
 mod values;
+mod vendors;
+mod webhooks;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -17,11 +19,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-pub use service::{
-    Mail, Ops, Rate, Retention, Smtp, SmtpSecurity, Web, Webhook, WebhookFormat, parse_listen,
-};
+pub use service::{Mail, Ops, Rate, Retention, Smtp, SmtpSecurity, Web, parse_listen};
 pub use sources::is_key_like;
 pub use values::{parse_address, parse_count, parse_duration};
+pub use vendors::{Provider, Vendor, Vendors};
+pub use webhooks::{Webhook, WebhookFormat};
 pub use yaml::Spot;
 
 use crate::model::text::printable;
@@ -45,6 +47,7 @@ pub struct Config {
     /// By host name, with or without a port.
     pub rate_limits: BTreeMap<String, Rate>,
     pub agencies: Vec<Arc<Agency>>,
+    pub vendors: Vendors,
     /// The secrets that belong to no feed.
     pub secrets: Redactor,
     /// Where each feed is written.

@@ -13,8 +13,8 @@ use url::Url;
 use super::file::{self, Text};
 use super::sources::{note_secrets, parse_web_url};
 use super::values::{parse_duration, parse_mailbox, parse_zone};
-use super::{Config, Reader};
-use crate::model::{Redactor, Secret, short_hash};
+use super::{Config, Reader, Webhook};
+use crate::model::{Redactor, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Web {
@@ -34,6 +34,7 @@ impl Web {
 
 #[derive(Clone, Debug)]
 pub struct Mail {
+    pub organisation: Option<String>,
     pub smtp: Option<Smtp>,
     pub from: Mailbox,
     pub reply_to: Option<Mailbox>,
@@ -81,36 +82,13 @@ pub struct Ops {
 }
 
 impl Ops {
+    pub fn webhook(&self, name: &str) -> Option<&Webhook> {
+        self.webhooks.iter().find(|webhook| webhook.name == name)
+    }
+
     /// With each webhook's name.
     pub fn addresses(&self) -> impl Iterator<Item = &String> {
         self.emails.iter().chain(self.webhooks.iter().map(|webhook| &webhook.name))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Webhook {
-    /// Stands for the URL wherever that must not be shown or stored.
-    pub name: String,
-    pub url: Secret<Url>,
-    pub format: WebhookFormat,
-    pub chat_id: Option<Secret>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum WebhookFormat {
-    Json,
-    Slack,
-    Telegram,
-}
-
-impl WebhookFormat {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Json => "json",
-            Self::Slack => "slack",
-            Self::Telegram => "telegram",
-        }
     }
 }
 
@@ -196,7 +174,9 @@ impl Reader<'_> {
             rate_limits
                 .extend(self.parse(&Some(rate.clone()), parse_rate).map(|rate| (host.to_lowercase(), rate)));
         }
+        let agencies = self.agencies(file, templates_dir.as_deref());
         Config {
+            vendors: self.vendors(file, &agencies),
             data_dir: self.path(&file.data_dir).unwrap_or_else(|| self.folder.join("data")),
             database_is_unset: database.is_none() && file.database.is_some(),
             database,
@@ -214,7 +194,7 @@ impl Reader<'_> {
             ops: self.ops(file.ops.as_ref().unwrap_or(&Default::default()), &mut secrets),
             retention: self.retention(file.retention.as_ref().unwrap_or(&Default::default())),
             rate_limits,
-            agencies: self.agencies(file, templates_dir.as_deref()),
+            agencies,
             templates_dir,
             secrets,
             spots: std::mem::take(&mut self.spots),
@@ -250,7 +230,7 @@ impl Reader<'_> {
     }
 
     /// A URL that is a secret from end to end.
-    fn hook_url(&mut self, value: &Text, secrets: &mut Redactor) -> Option<Url> {
+    pub(super) fn hook_url(&mut self, value: &Text, secrets: &mut Redactor) -> Option<Url> {
         let url = self.expanded(value, secrets, parse_web_url)?;
         secrets.add(url.as_str());
         url.path_segments()
@@ -313,6 +293,7 @@ impl Reader<'_> {
             .and_then(|it| self.expanded(it, &mut Redactor::default(), parse_host_name));
         let ca_file = self.path(&mail.ca_file);
         Mail {
+            organisation: mail.organisation.as_ref().map(|it| crate::model::text::printable(&it.text, 120)),
             smtp: self.secret_url(&mail.smtp, secrets, parse_smtp).map(|smtp| Smtp {
                 ehlo_name,
                 ca_file,
@@ -343,33 +324,11 @@ impl Reader<'_> {
     fn ops(&mut self, ops: &file::Ops, secrets: &mut Redactor) -> Ops {
         Ops {
             emails: self.addresses(&ops.emails),
-            webhooks: ops
-                .webhooks
-                .iter()
-                .flatten()
-                .filter_map(|webhook| self.webhook(webhook, secrets))
-                .collect(),
+            webhooks: self.webhooks(ops.webhooks.as_deref().unwrap_or_default(), secrets),
             digest: self.parse(&ops.digest, parse_cron).unwrap_or_else(|| "0 8 * * *".parse().ok()),
             timezone: self.parse(&ops.timezone, parse_zone).unwrap_or(TimeZone::UTC),
             daily_limit: ops.daily_limit.unwrap_or(300),
             heartbeat: ops.heartbeat.as_ref().and_then(|it| self.hook_url(it, secrets)).map(Secret::new),
         }
-    }
-
-    fn webhook(&mut self, webhook: &file::Webhook, secrets: &mut Redactor) -> Option<Webhook> {
-        if !webhook.url.text.contains("${") {
-            self.advise_variable(&webhook.url, "a webhook's URL is a secret, and this one");
-        }
-        let format = webhook.format.unwrap_or(WebhookFormat::Json);
-        let stated =
-            webhook.chat_id.as_ref().map(|it| self.expanded(it, secrets, |text| Ok(text.to_owned())));
-        let url = self.hook_url(&webhook.url, secrets)?;
-        let in_url = || url.query_pairs().find(|(name, _)| name == "chat_id").map(|(_, id)| id.into_owned());
-        if format == WebhookFormat::Telegram && stated.is_none() && in_url().is_none() {
-            self.mistake(webhook.url.at, "Telegram needs `chat_id`, here or in the URL's query");
-        }
-        let chat_id = stated.flatten().or_else(in_url);
-        let name = format!("{} {}", format.name(), short_hash(format!("{url} {chat_id:?}"), 8));
-        Some(Webhook { name, url: Secret::new(url), format, chat_id: chat_id.map(Secret::new) })
     }
 }

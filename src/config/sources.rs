@@ -125,14 +125,7 @@ impl Reader<'_> {
         let mut headers = Vec::new();
         for (name, value) in details.and_then(|details| details.headers.as_ref()).into_iter().flatten() {
             let expanded = self.expand(value, &mut secrets);
-            if reqwest::header::HeaderName::try_from(name).is_err() {
-                self.mistake(value.at, "the header's name may hold only letters, digits and `-`");
-            } else if reqwest::header::HeaderValue::try_from(&expanded.text).is_err() {
-                self.mistake(
-                    value.at,
-                    format!("the value of `{name}` has a line break or another control character"),
-                );
-            }
+            self.check_header(name, &expanded.text, value);
             let is_named_as_a_key = is_key_like(name) || name.eq_ignore_ascii_case("cookie");
             if is_named_as_a_key || (looks_like_a_key(&expanded.text) && !Source::is_public_header(name)) {
                 secrets.add(&expanded.text);
@@ -160,6 +153,17 @@ impl Reader<'_> {
             variables,
             public_only: false,
             secrets,
+        }
+    }
+
+    pub(super) fn check_header(&mut self, name: &str, text: &str, value: &Text) {
+        if reqwest::header::HeaderName::try_from(name).is_err() {
+            self.mistake(value.at, "the header's name may hold only letters, digits and `-`");
+        } else if reqwest::header::HeaderValue::try_from(text).is_err() {
+            self.mistake(
+                value.at,
+                format!("the value of `{name}` has a line break or another control character"),
+            );
         }
     }
 

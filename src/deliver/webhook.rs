@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
@@ -25,17 +25,24 @@ async fn send(config: &Config, request: impl FnOnce(Client) -> RequestBuilder) -
 pub(super) async fn post(config: &Config, outgoing: &Outgoing) -> Result<String, Undelivered> {
     // One webhook being down says nothing of the others.
     let later = Obstacle::Later(Duration::ZERO);
-    let webhook = config.ops.webhooks.iter().find(|webhook| webhook.name == outgoing.recipient.address);
+    let webhook = config.ops.webhook(&outgoing.recipient.address);
     let webhook = webhook.ok_or_else(|| later.because("the webhook is no longer configured"))?;
-    let mut body: serde_json::Map<_, _> =
-        serde_json::from_str(&outgoing.text).map_err(|error| later.because(error))?;
-    body.extend(webhook.chat_id.iter().map(|id| ("chat_id".to_owned(), id.expose().as_str().into())));
-    let request = |client: Client| {
-        client
-            .post(webhook.url.expose().clone())
-            .header(CONTENT_TYPE, "application/json")
-            .body(Value::from(body).to_string())
-    };
+    let mut body: Value = serde_json::from_str(&outgoing.text).map_err(|error| later.because(error))?;
+    if let Some(fields) = body.as_object_mut() {
+        fields.extend(
+            webhook
+                .secret_fields
+                .iter()
+                .map(|(name, value)| ((*name).to_owned(), value.expose().as_str().into())),
+        );
+    }
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    for (name, value) in &webhook.headers {
+        let name = HeaderName::try_from(name).map_err(|error| later.because(error))?;
+        headers.insert(name, value.expose().parse().map_err(|error| later.because(error))?);
+    }
+    let request =
+        |client: Client| client.post(webhook.url.expose().clone()).headers(headers).body(body.to_string());
     let mut response = send(config, request).await.map_err(|error| later.because(format!("{error:#}")))?;
     let status = response.status();
     if status.is_success() {

@@ -4,6 +4,46 @@ use std::net::IpAddr;
 
 use url::{Host, Url};
 
+/// A host's name, which may start with `*.` and end with a port.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct HostPattern(String);
+
+impl std::str::FromStr for HostPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_lowercase();
+        let name = text.strip_prefix("*.").unwrap_or(&text);
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.[]:".contains(character);
+        if name.is_empty() || !name.chars().all(is_plain) {
+            return Err("expected a host alone, such as rt.example.org or *.example.org".to_owned());
+        }
+        Ok(Self(text))
+    }
+}
+
+impl std::fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl HostPattern {
+    /// `host` is `name:port`.
+    pub fn matches(&self, host: &str) -> bool {
+        let name = host.rsplit_once(':').map_or(host, |(name, _)| name);
+        [host, name]
+            .iter()
+            .any(|it| self.0.strip_prefix('*').map_or(**it == self.0, |ending| it.ends_with(ending)))
+    }
+}
+
+/// `name:port`, of an address as it is shown. Nothing for a path, or where a variable holds the host.
+pub fn shown_host(address: &str) -> Option<String> {
+    let url = Url::parse(address).ok()?;
+    Some(format!("{}:{}", url.host_str().filter(|name| !name.contains('$'))?, url.port_or_known_default()?))
+}
+
 /// Anything that is not a host on the public internet.
 pub fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {

@@ -23,10 +23,31 @@ pub struct Agency {
     pub subscribers: Vec<String>,
     /// The digest that subscribers get until they choose for themselves.
     pub digest: Option<Cadence>,
+    pub mail: AgencyMail,
+    /// The id of the vendor of all its realtime feeds, where their hosts do not tell.
+    pub vendor: Option<String>,
+    pub maintenance: Vec<Maintenance>,
     /// Schedules first.
     pub feeds: Vec<Feed>,
     /// The secrets of all its feeds.
     pub secrets: Redactor,
+}
+
+/// Whether an agency, and its vendor, hear of its incidents.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum AgencyMail {
+    #[default]
+    On,
+    /// Each first report waits for ops.
+    Review,
+    Off,
+}
+
+/// A silence that recurs, in the agency's time zone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Maintenance {
+    pub starts: croner::Cron,
+    pub length: std::time::Duration,
 }
 
 /// How often a digest comes.

@@ -56,6 +56,17 @@ text_id!(
     FeedId
 );
 
+impl AgencyId {
+    /// A vendor's subscribers stand where an agency's do, under an id that no agency can have.
+    pub fn of_vendor(id: &str) -> Self {
+        format!("vendor:{id}").into()
+    }
+
+    pub fn vendor(&self) -> Option<&str> {
+        self.strip_prefix("vendor:")
+    }
+}
+
 impl FeedId {
     pub fn new(agency: &str, kind: FeedKind, address: &str) -> Self {
         format!("{agency}/{}/{}", kind.key(), short_hash(address, 8)).into()

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
@@ -192,6 +193,16 @@ impl Incident {
 
     pub fn opened_at(&self) -> Time {
         self.first_episode().opened_at
+    }
+
+    /// When it last came back, or got a new root cause.
+    pub fn renewed_at(&self) -> Time {
+        self.episode.opened_at.max(self.changed_at)
+    }
+
+    /// The sum of `measure` over agencies, each of which counts its worst feed.
+    pub fn total<'a>(incidents: impl IntoIterator<Item = &'a Self>, measure: fn(&Self) -> u64) -> u64 {
+        incidents.into_iter().map(|it| (&it.agency, measure(it))).into_grouping_map().max().values().sum()
     }
 
     pub fn closed_at(&self) -> Option<Time> {

@@ -21,7 +21,7 @@ mod targets;
 pub mod text;
 mod time;
 
-pub use agency::{Agency, Cadence, Feed, FeedKind, Place, Source, Withholding};
+pub use agency::{Agency, AgencyMail, Cadence, Feed, FeedKind, Maintenance, Place, Source, Withholding};
 pub use finding::{
     Blame, Cause, Collapse, Diagnosis, Finding, FindingKind, IdPair, RouteRef, Severity, Skipped, Status,
     WrongPrediction,
