@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::{Channel, Consent, Ledger, Preferences, Recipient, ReportKind, Told};
+use super::{Channel, Consent, Ledger, Party, Preferences, Recipient, ReportKind, Told};
 use crate::config::Config;
-use crate::model::{Agency, AgencyId, Cadence, FeedKind, IncidentId, Time};
+use crate::model::address::shown_host;
+use crate::model::{Agency, AgencyId, AgencyMail, Cadence, FeedKind, Incident, IncidentId, Time};
 
 pub(super) const DAY: Duration = Duration::from_hours(24);
+
+pub(super) const MAIL_IS_OFF: &str = "mail to the agency is off";
 
 /// What is known of a message besides its words.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +32,22 @@ pub struct Subject {
     pub agency: AgencyId,
     pub kind: Option<FeedKind>,
     pub incident: Option<IncidentId>,
+    pub host: Option<String>,
+}
+
+impl Subject {
+    pub fn whole(agency: AgencyId) -> Self {
+        Self { agency, kind: None, incident: None, host: None }
+    }
+
+    pub fn of(incident: &Incident) -> Self {
+        Self {
+            agency: incident.agency.clone(),
+            kind: Some(incident.kind),
+            incident: Some(incident.id.clone()),
+            host: shown_host(&incident.source),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -63,21 +82,28 @@ pub(super) fn standing(
     let Some(id) = agency else {
         // Ops are never suspended: nobody would be left to tell.
         let is_listed = config.ops.addresses().any(|it| it == address);
+        let digests = config.ops.webhook(address).is_none_or(|webhook| webhook.takes_digests());
         return if is_listed {
-            Standing::Subscriber(Preferences::usual(Some(Cadence::Weekly)))
+            Standing::Subscriber(Preferences::usual(digests.then_some(Cadence::Weekly)))
         } else {
             unlisted
         };
     };
-    let Some(agency) = configured else { return unlisted };
+    let (subscribers, contacts, digest) =
+        match (configured, id.vendor().and_then(|id| config.vendors.get(id))) {
+            (Some(agency), _) if agency.mail == AgencyMail::Off => return Standing::Barred(MAIL_IS_OFF),
+            (Some(agency), _) => (&agency.subscribers, agency.contacts.as_slice(), agency.digest),
+            (None, Some(vendor)) => (&vendor.subscribers, &[][..], None),
+            (None, None) => return unlisted,
+        };
     let subscription = ledger.subscriptions.get(&(id.clone(), address.clone())).cloned().unwrap_or_default();
-    let preferences = subscription.preferences.unwrap_or(Preferences::usual(agency.digest));
+    let preferences = subscription.preferences.unwrap_or(Preferences::usual(digest));
     match subscription.consent {
-        _ if !agency.subscribers.contains(address) && !agency.contacts.contains(address) => unlisted,
+        _ if !subscribers.contains(address) && !contacts.contains(address) => unlisted,
         _ if ledger.suspended.contains(address) => Standing::Barred("the address is suspended"),
         Some(Consent::Unsubscribed) => Standing::Barred("unsubscribed"),
         Some(Consent::Subscribed) => Standing::Subscriber(preferences),
-        _ if agency.subscribers.contains(address) => Standing::Subscriber(preferences),
+        _ if subscribers.contains(address) => Standing::Subscriber(preferences),
         None => Standing::Stranger(preferences),
         Some(Consent::InvitedOnFile) if *channel == Channel::Smtp => Standing::Stranger(preferences),
         Some(Consent::Invited | Consent::InvitedOnFile) => Standing::Asked,
@@ -115,10 +141,12 @@ impl Letter<'_> {
         if !is_wanted {
             return Clearance::Never("the subscriber no longer wants this kind of mail");
         }
-        let silences = ledger.silences.iter();
-        let mut silences =
-            silences.filter(|it| self.envelope.subjects.iter().any(|subject| it.holds(subject, now)));
-        if let Some(silence) = silences.next() {
+        let binding =
+            ledger.silences.iter().filter(|it| !(it.agency_only && self.recipient.party() == Party::Ops));
+        let mut in_force = binding.filter(|it| it.is_in_force(now));
+        if let Some(silence) =
+            in_force.find(|it| self.envelope.subjects.iter().any(|subject| it.is_about(subject)))
+        {
             return Clearance::Wait { until: silence.until, reason: "silenced" };
         }
         if let Some(until) = room_at(config, self.recipient, spent).filter(|at| now < *at) {

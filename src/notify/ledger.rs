@@ -4,19 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, News, Report, Subject};
-use crate::model::{AgencyId, Cadence, FeedKind, Harm, Incident, IncidentId, Notice, Time};
+use super::{Handling, Item, News, Report, Silence};
+use crate::model::{AgencyId, Cadence, Harm, Incident, IncidentId, Notice, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     /// Open ones, and closed ones whose end someone has yet to hear.
     pub incidents: BTreeMap<IncidentId, Incident>,
+    /// Each incident's, once it has been placed.
+    pub outages: BTreeMap<IncidentId, IncidentId>,
+    /// Those of agencies.
     pub acknowledgements: BTreeMap<IncidentId, Acknowledgement>,
+    pub handling: BTreeMap<IncidentId, Handling>,
     /// By incident and recipient key.
     pub told: BTreeMap<(IncidentId, String), Told>,
     /// By agency and address.
     pub subscriptions: BTreeMap<(AgencyId, String), Subscription>,
     pub suspended: BTreeSet<String>,
+    /// All that have yet to run out, lifted or not.
     pub silences: Vec<Silence>,
     /// When each recipient key had its reports of the last day, oldest first.
     pub sent: BTreeMap<String, Vec<Time>>,
@@ -41,14 +46,36 @@ pub enum Channel {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipient {
-    /// Absent for ops.
+    /// Absent for ops. It may be [a vendor's](AgencyId::of_vendor).
     pub agency: Option<AgencyId>,
     /// For a webhook, its name.
     pub address: String,
     pub channel: Channel,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Party {
+    Ops,
+    Agency,
+    Vendor,
+}
+
+impl std::fmt::Display for Party {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Recipient {
+    pub fn party(&self) -> Party {
+        match &self.agency {
+            None => Party::Ops,
+            Some(id) if id.vendor().is_some() => Party::Vendor,
+            Some(_) => Party::Agency,
+        }
+    }
+
     /// What went to a file has not been told to the person, so the channel is part of the key.
     pub fn key(&self) -> String {
         format!("{:?}/{}/{}", self.channel, self.agency.as_deref().unwrap_or_default(), self.address)
@@ -140,36 +167,6 @@ impl Preferences {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Silence {
-    pub id: String,
-    pub agency: AgencyId,
-    /// Narrows it to one kind of feed.
-    pub kind: Option<FeedKind>,
-    /// Narrows it to one incident.
-    pub incident: Option<IncidentId>,
-    pub until: Time,
-    pub reason: String,
-}
-
-impl Silence {
-    pub fn covers(&self, incident: &Incident, now: Time) -> bool {
-        let subject = Subject {
-            agency: incident.agency.clone(),
-            kind: Some(incident.kind),
-            incident: Some(incident.id.clone()),
-        };
-        self.holds(&subject, now)
-    }
-
-    pub fn holds(&self, subject: &Subject, now: Time) -> bool {
-        now < self.until
-            && self.agency == subject.agency
-            && (self.kind.is_none() || self.kind == subject.kind)
-            && (self.incident.is_none() || self.incident == subject.incident)
-    }
-}
-
 impl Consent {
     /// Once a contact's one report has arrived this way.
     pub fn after_invitation(channel: Channel) -> Self {
@@ -193,9 +190,10 @@ impl Report {
         for item in &self.items {
             let incident = &item.incident;
             changes.told.push((incident.id.clone(), self.told(item, message_id)));
-            let renewed_at = incident.episode.opened_at.max(incident.changed_at);
-            let acknowledgement = ledger.acknowledgements.get(&incident.id);
-            if acknowledgement.is_some_and(|it| item.news == News::Worse || it.at < renewed_at) {
+            let mut all = [Party::Ops, Party::Agency, Party::Vendor]
+                .into_iter()
+                .filter_map(|it| ledger.acknowledgement(incident, it));
+            if all.any(|it| item.news == News::Worse || it.at < incident.renewed_at()) {
                 changes.unacknowledged.push(incident.id.clone());
             }
         }
@@ -232,11 +230,29 @@ impl Ledger {
     /// After this long, that an incident was fixed is no longer news.
     pub const CLOSING_IS_NEWS: std::time::Duration = std::time::Duration::from_hours(48);
 
+    pub fn outage_of<'a>(&'a self, incident: &'a Incident) -> &'a IncidentId {
+        self.outages.get(&incident.id).unwrap_or(&incident.id)
+    }
+
+    pub fn acknowledgement(&self, incident: &Incident, party: Party) -> Option<&Acknowledgement> {
+        match party {
+            Party::Agency => self.acknowledgements.get(&incident.id),
+            Party::Ops => self.handling.get(&incident.id)?.by_ops.as_ref(),
+            Party::Vendor => self.handling.get(&incident.id)?.by_vendor.as_ref(),
+        }
+    }
+
+    /// What the recipient with this key last heard, unless that was its end.
+    pub(super) fn following(&self, incident: &Incident, key: &str) -> Option<&Told> {
+        self.told.get(&(incident.id.clone(), key.to_owned())).filter(|told| !told.ended)
+    }
+
     /// As if the report were queued and delivered at once.
     pub fn apply(&mut self, report: &Report, changes: Changes) {
         let key = report.recipient.key();
         for id in &changes.unacknowledged {
             self.acknowledgements.remove(id);
+            self.handling.entry(id.clone()).and_modify(Handling::lapse);
         }
         self.told.extend(changes.told.into_iter().map(|(incident, told)| ((incident, key.clone()), told)));
         if let Some(agency) = report.recipient.agency.clone()

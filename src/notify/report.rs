@@ -1,9 +1,11 @@
 //! What one message has to say.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, Recipient, Subject, Told};
-use crate::model::{FeedKind, Incident, Notice, Time, Topic};
+use super::{Envelope, Outage, Recipient, Subject, Told};
+use crate::model::{FeedKind, Incident, IncidentId, Notice, Time, Topic};
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -16,6 +18,12 @@ pub struct Report {
     pub notices: Vec<Notice>,
     /// A contact's one report, which asks whether they want more.
     pub invites: bool,
+    /// For each of its incidents that is known to be in one.
+    pub outages: BTreeMap<IncidentId, Outage>,
+    /// The Message-IDs that began and last continued the thread, where the news is of a further incident of an outage.
+    pub follows: Vec<String>,
+    /// For ops: the incidents whose reports wait for them.
+    pub in_review: BTreeSet<IncidentId>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +84,16 @@ impl From<News> for ReportKind {
 }
 
 impl Report {
+    pub fn new(at: Time, recipient: Recipient, items: Vec<Item>) -> Self {
+        let (also_open, notices, outages, follows, in_review) = Default::default();
+        Self { at, recipient, items, also_open, notices, invites: false, outages, follows, in_review }
+    }
+
+    /// Its outage, if another agency is in that too.
+    pub fn shared_outage(&self, incident: &Incident) -> Option<&Outage> {
+        self.outages.get(&incident.id).filter(|outage| outage.is_shared())
+    }
+
     /// The item that the subject is about.
     pub fn lead(&self) -> Option<&Item> {
         self.items.iter().min_by_key(|item| item.news)
@@ -87,14 +105,9 @@ impl Report {
 
     pub fn envelope(&self) -> Envelope {
         let incidents = self.items.iter().filter(|item| item.news != News::Closed).map(|item| &item.incident);
-        let incidents = incidents.map(|it| Subject {
-            agency: it.agency.clone(),
-            kind: Some(it.kind),
-            incident: Some(it.id.clone()),
-        });
         let schedules = self.notices.iter().filter_map(|notice| match &notice.topic {
             Topic::ScheduleChange { agency, .. } => {
-                Some(Subject { agency: agency.clone(), kind: Some(FeedKind::Schedule), incident: None })
+                Some(Subject { kind: Some(FeedKind::Schedule), ..Subject::whole(agency.clone()) })
             }
             Topic::OwnFailure { .. } => None,
         });
@@ -103,7 +116,7 @@ impl Report {
             None => self.notices.iter().find_map(|notice| notice.zone.clone()),
         };
         Envelope {
-            subjects: incidents.chain(schedules).collect(),
+            subjects: incidents.map(Subject::of).chain(schedules).collect(),
             zone: Some(zone.unwrap_or_else(|| "UTC".to_owned())),
             invites: self.invites,
             earlier: self

@@ -6,15 +6,14 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::{AgencyId, Incident, IncidentId, Time};
-use crate::notify::{Ledger, Report, ReportKind, plan};
+use crate::notify::{Ledger, Party, Report, ReportKind, plan};
 use crate::watch::Effect;
 
 /// A report that would have been queued.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sent {
     pub at: Time,
-    /// `agency` or `ops`.
-    pub to: &'static str,
+    pub to: Party,
     #[serde(rename = "type")]
     pub kind: ReportKind,
     pub agency: Option<AgencyId>,
@@ -62,15 +61,16 @@ impl<'a> VirtualReporter<'a> {
     pub fn advance(&mut self, until: Time) {
         while let Some(now) = self.next_plan.filter(|next| *next <= until) {
             let plan = plan(self.config, &self.ledger, now);
+            self.ledger.outages.extend(plan.outages);
+            self.ledger.silences.extend(plan.silences);
             for report in &plan.reports {
                 (self.on_report)(report);
                 self.ledger.apply(report, report.changes(&self.ledger, &self.reports.len().to_string()));
                 let incidents: Vec<_> = report.items.iter().map(|item| item.incident.id.clone()).collect();
-                let agency = report.recipient.agency.clone();
-                if agency.is_some() {
+                let (agency, to) = (report.recipient.agency.clone(), report.recipient.party());
+                if to == Party::Agency {
                     self.waiting.retain(|id, _| !incidents.contains(id));
                 }
-                let to = if agency.is_some() { "agency" } else { "ops" };
                 self.reports.push(Sent {
                     at: now,
                     to,
@@ -93,13 +93,15 @@ impl<'a> VirtualReporter<'a> {
     }
 
     fn forget_the_past(&mut self, now: Time) {
-        let Ledger { incidents, told, .. } = &mut self.ledger;
+        let Ledger { incidents, told, outages, silences, .. } = &mut self.ledger;
+        silences.retain(|silence| now < silence.until);
         let before = incidents.len();
         incidents.retain(|_, incident| {
             incident.closed_at().is_none_or(|at| now.since(at) < Ledger::CLOSING_IS_NEWS)
         });
         if incidents.len() < before {
             told.retain(|(id, _), _| incidents.contains_key(id));
+            outages.retain(|id, _| incidents.contains_key(id));
         }
     }
 }

@@ -195,14 +195,7 @@ fn preview<'a>(mut config: Config, rows: impl Iterator<Item = &'a Row>, folder: 
             channel: Channel::File,
         };
         let invites = agency.subscribers.is_empty() && !agency.contacts.is_empty();
-        let report = Report {
-            at: items[0].incident.opened_at(),
-            recipient,
-            items,
-            also_open: Vec::new(),
-            notices: Vec::new(),
-            invites,
-        };
+        let report = Report { invites, ..Report::new(items[0].incident.opened_at(), recipient, items) };
         let outgoing = setup.renderer().report(&report)?.outgoing;
         let path = write_eml(&setup.config, &outgoing, folder)?;
         std::fs::write(path.with_extension("html"), &outgoing.html)?;
