@@ -33,11 +33,18 @@ pub async fn queue_reports(
     let plan = plan(renderer.config, &ledger, now);
     let reasons = ledger.incidents.keys().map(|id| (id, plan.waiting.get(id)));
     let changed: Vec<_> = reasons.filter(|(id, reason)| known_reasons.get(*id) != *reason).collect();
-    if plan.reports.is_empty() && changed.is_empty() && plan.notices_done.is_empty() {
+    let adds_nothing = plan.outages.is_empty() && plan.silences.is_empty();
+    if plan.reports.is_empty() && changed.is_empty() && plan.notices_done.is_empty() && adds_nothing {
         return Ok(Queuing { queued: 0, next: plan.next, ops_are_at_limit: plan.ops_are_at_limit });
     }
     let printed = plan.reports.iter().map(|report| renderer.report(report)).collect::<Result<Vec<_>>>()?;
     let mut tx = store.lead(holder, now).await?;
+    for (incident, outage) in &plan.outages {
+        tx.set_outage(incident, outage).await?;
+    }
+    for silence in &plan.silences {
+        tx.add_silence(silence).await?;
+    }
     for (report, printed) in plan.reports.iter().zip(&printed) {
         tx.enqueue_with(printed, &report.changes(&ledger, &printed.outgoing.id)).await?;
     }

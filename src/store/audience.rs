@@ -1,4 +1,4 @@
-//! Who wants what: subscriptions, suspensions, silences, links and notices; and the ledger made of them.
+//! Who wants what: subscriptions, suspensions, links and notices; and the ledger made of them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use super::unreadable::JsonColumn;
 use super::{IncidentFilter, Store, Tx};
 use crate::deliver::condemns_mailbox;
 use crate::model::{IncidentId, Notice, Time};
-use crate::notify::{Consent, Ledger, Preferences, Recipient, Silence, Subscription};
+use crate::notify::{Consent, Ledger, Preferences, Recipient, Subscription};
 use crate::render::Link;
 
 const DAY: Duration = Duration::from_hours(24);
@@ -23,7 +23,7 @@ fn latest_credible(now: Time) -> Time {
 
 impl Store {
     /// From rows of a name and a body.
-    fn read_all<B: Body>(&self, place: JsonColumn, rows: Vec<(String, String)>) -> Vec<B::Live> {
+    pub(super) fn read_all<B: Body>(&self, place: JsonColumn, rows: Vec<(String, String)>) -> Vec<B::Live> {
         rows.iter().filter_map(|(name, body)| self.read::<B>(place, name, body)).collect()
     }
 
@@ -41,6 +41,8 @@ impl Store {
             let id = case.incident.id.clone();
             ledger.told.extend(case.told.into_iter().map(|told| ((id.clone(), told.recipient.key()), told)));
             ledger.acknowledgements.extend(case.acknowledgement.map(|it| (id.clone(), it)));
+            ledger.outages.extend(case.outage.map(|outage| (id.clone(), outage)));
+            ledger.handling.insert(id.clone(), case.handling);
             waiting.extend(case.waiting.map(|reason| (id.clone(), reason)));
             ledger.incidents.insert(id, case.incident);
         }
@@ -56,7 +58,7 @@ impl Store {
             ledger.queued.extend((is_queued == 1).then(|| recipient.clone()));
             ledger.sent.entry(recipient).or_default().push(at);
         }
-        ledger.silences = self.silences(now).await?;
+        ledger.silences = self.silences_ending_after(now).await?;
         let notices = sqlx::query_as(
             "SELECT id, CAST(body AS TEXT) FROM notices WHERE reported = 0 ORDER BY created_at",
         );
@@ -140,32 +142,6 @@ impl Store {
             .await?
             .rows_affected()
             > 0)
-    }
-
-    pub async fn silences(&self, now: Time) -> Result<Vec<Silence>> {
-        let query = sqlx::query_as(
-            "SELECT id, CAST(body AS TEXT) FROM silences WHERE ends_at > $1 ORDER BY ends_at DESC",
-        );
-        Ok(self.read_all::<mail::Silence>(
-            JsonColumn::Silence,
-            query.bind(now.millis()).fetch_all(self.sql()).await?,
-        ))
-    }
-
-    pub async fn add_silence(&self, silence: &Silence) -> Result<()> {
-        let query = sqlx::query("INSERT INTO silences VALUES ($1, $2, $3)");
-        query
-            .bind(&silence.id)
-            .bind(silence.until.millis())
-            .bind(encode::<mail::Silence>(silence)?)
-            .execute(self.sql())
-            .await?;
-        Ok(())
-    }
-
-    pub async fn lift_silence(&self, id: &str) -> Result<()> {
-        sqlx::query("DELETE FROM silences WHERE id = $1").bind(id).execute(self.sql()).await?;
-        Ok(())
     }
 
     pub async fn link(&self, token: &str) -> Result<Option<Link>> {

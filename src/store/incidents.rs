@@ -1,5 +1,6 @@
 //! Incidents, with who has been told of each and who has acknowledged it.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,23 +11,48 @@ use super::stored::incident::IncidentBody;
 use super::stored::{self, mail, word};
 use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
-use crate::model::{Episode, Incident, IncidentState, Time};
-use crate::notify::{Acknowledgement, Told};
+use crate::model::{Episode, Incident, IncidentId, IncidentState, Time};
+use crate::notify::{Acknowledgement, Entry, Handling, Party, Told};
 
 /// An incident, and how its reporting stands.
 #[derive(Clone, Debug)]
 pub struct IncidentRecord {
     pub incident: Incident,
+    pub outage: Option<IncidentId>,
+    /// What each recipient will have heard, once the outbox is empty.
     pub told: Vec<Told>,
+    /// The first reports that are still in it.
+    unsent: Vec<String>,
+    /// The agency's.
     pub acknowledgement: Option<Acknowledgement>,
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub handling: Handling,
     /// Why the agency has not been told.
     pub waiting: Option<String>,
 }
 
 impl IncidentRecord {
-    /// Less those whose report was refused.
+    /// Those for whom a mail server or a webhook has accepted a report.
     pub fn heard(&self) -> impl Iterator<Item = &Told> {
-        self.told.iter().filter(|told| !told.was_refused)
+        self.told.iter().filter(|told| !told.was_refused && !self.unsent.contains(&told.thread))
+    }
+
+    /// Why the agency has not been told, if it has not.
+    pub fn reason_to_wait(&self) -> Option<&str> {
+        let is_agency = |told: &Told| told.recipient.party() == Party::Agency;
+        let is_queued =
+            self.told.iter().any(is_agency) && !self.heard().any(is_agency) && self.incident.is_open();
+        self.waiting.as_deref().or(is_queued.then_some("the report is in the outbox"))
+    }
+
+    /// Ops' own, or else anyone's.
+    pub fn any_acknowledgement(&self) -> Option<&Acknowledgement> {
+        self.handling.by_ops.as_ref().or(self.acknowledgement.as_ref()).or(self.handling.by_vendor.as_ref())
+    }
+
+    pub fn outage(&self) -> &IncidentId {
+        self.outage.as_ref().unwrap_or(&self.incident.id)
     }
 }
 
@@ -34,11 +60,13 @@ impl IncidentRecord {
 pub struct IncidentFilter<'a> {
     pub id: Option<&'a str>,
     pub agency: Option<&'a str>,
+    /// Only those that are in one outage with this incident.
+    pub with: Option<&'a str>,
     /// Only open ones, or only closed ones.
     pub open: Option<bool>,
     /// Only those that were still open at this time or later.
     pub open_since: Option<Time>,
-    /// Of closed ones, only those whose end someone has yet to hear.
+    /// Of closed ones, only those whose end someone has yet to hear. For `open_since`, their outage's end counts.
     pub owed: bool,
     /// How many to skip, and how many to give.
     pub page: Option<(usize, usize)>,
@@ -56,10 +84,17 @@ impl IncidentFilter<'_> {
     /// Text is bound as $1 and $2, which every form of the clause mentions; the rest are our own numbers.
     fn condition(&self) -> String {
         let conditions = [
-            Some(if self.id.is_some() { "id = $1" } else { "$1 = ''" }.to_owned()),
+            Some(match (self.id, self.with) {
+                (Some(_), _) => "id = $1",
+                (_, Some(_)) => "(id = $1 OR outage = (SELECT outage FROM incidents WHERE id = $1))",
+                _ => "$1 = ''",
+            }.to_owned()),
             Some(if self.agency.is_some() { "agency = $2" } else { "$2 = ''" }.to_owned()),
             self.open.map(|open| format!("closed_at IS {}NULL", if open { "" } else { "NOT " })),
-            self.open_since.map(|time| format!("(closed_at IS NULL OR closed_at >= {})", time.millis())),
+            self.open_since.map(|time| format!("(closed_at IS NULL OR closed_at >= {})", time.millis())).map(|is_recent| match self.owed {
+                true => format!("({is_recent} OR outage IN (SELECT outage FROM incidents WHERE {is_recent}))"),
+                false => is_recent,
+            }),
             self.owed.then(|| "(closed_at IS NULL OR EXISTS (SELECT 1 FROM told WHERE incident = incidents.id AND ended = 0))".to_owned()),
         ];
         conditions.into_iter().flatten().join(" AND ")
@@ -81,7 +116,7 @@ impl IncidentFilter<'_> {
 
     fn texts(&self) -> [String; 2] {
         // PostgreSQL refuses NUL, which no id holds.
-        [self.id, self.agency].map(|text| text.unwrap_or_default().replace('\0', "?"))
+        [self.id.or(self.with), self.agency].map(|text| text.unwrap_or_default().replace('\0', "?"))
     }
 }
 
@@ -95,6 +130,7 @@ struct Row {
     closed_at: Option<i64>,
     ending: Option<String>,
     waiting: Option<String>,
+    outage: Option<String>,
     acknowledgement: Option<String>,
     /// Only beside the first episode.
     body: Option<String>,
@@ -186,7 +222,7 @@ impl Store {
     async fn bare_cases(&self, filter: &IncidentFilter<'_>) -> Result<Vec<IncidentRecord>> {
         let [id, agency] = filter.texts();
         let sql = format!(
-            "SELECT id, agency, feed, blame, closed_at, ending, waiting, CAST(acknowledgement AS TEXT) AS acknowledgement, \
+            "SELECT id, agency, feed, blame, closed_at, ending, waiting, outage, CAST(acknowledgement AS TEXT) AS acknowledgement, \
              CASE WHEN COALESCE(number, 0) = 0 THEN CAST(body AS TEXT) END AS body, \
              began_at, confirmed_at, last_judged_at, recovered_at, down_ms \
              FROM (SELECT * {}) AS chosen LEFT JOIN episodes ON incident = id ORDER BY {}, number",
@@ -203,7 +239,11 @@ impl Store {
             let acknowledgement =
                 |text: &str| self.read::<mail::Acknowledgement>(JsonColumn::Acknowledgement, &row.id, text);
             Some(IncidentRecord {
+                outage: row.outage.clone().map(Into::into),
                 told: Vec::new(),
+                unsent: Vec::new(),
+                entries: Vec::new(),
+                handling: Handling::default(),
                 acknowledgement: row.acknowledgement.as_deref().and_then(acknowledgement),
                 waiting: if incident.is_open() { row.waiting.clone() } else { None },
                 incident,
@@ -226,10 +266,29 @@ impl Store {
             Some((incident, told))
         };
         let mut told = rows.into_iter().filter_map(read).into_group_map();
+        let queued = sqlx::query_scalar("SELECT id FROM reports WHERE state = 'queued'");
+        let queued: HashSet<String> = queued.fetch_all(self.sql()).await?.into_iter().collect();
+        let mut entries = self.entries(filter).await?;
         for case in &mut cases {
             case.told = told.remove(case.incident.id.as_str()).unwrap_or_default();
+            case.unsent = case.told.iter().filter_map(|told| queued.get(&told.thread).cloned()).collect();
+            case.entries = entries.remove(case.incident.id.as_str()).unwrap_or_default();
+            case.handling = Handling::of(&case.entries);
         }
         Ok(cases)
+    }
+
+    async fn entries(&self, filter: &IncidentFilter<'_>) -> Result<HashMap<String, Vec<Entry>>> {
+        let [id, agency] = filter.texts();
+        let sql = format!(
+            "SELECT incident, at, who, deed, note FROM actions WHERE incident IN (SELECT id {}) ORDER BY number, at",
+            filter.selection()
+        );
+        let rows = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agency).fetch_all(self.sql()).await?;
+        let entry = |(incident, at, by, deed, note): (String, i64, String, String, String)| {
+            Some((incident, Entry { at: Time::from_millis(at), by, deed: word(&deed).ok()?, note }))
+        };
+        Ok(rows.into_iter().filter_map(entry).into_group_map())
     }
 
     pub async fn case(&self, id: &str) -> Result<Option<IncidentRecord>> {
@@ -295,6 +354,15 @@ impl Tx {
                 .execute(self.sql())
                 .await?;
         }
+        Ok(())
+    }
+
+    pub async fn set_outage(&mut self, incident: &str, outage: &str) -> Result<()> {
+        sqlx::query("UPDATE incidents SET outage = $1 WHERE id = $2")
+            .bind(outage)
+            .bind(incident)
+            .execute(self.sql())
+            .await?;
         Ok(())
     }
 

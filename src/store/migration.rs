@@ -7,7 +7,7 @@ use super::deadline::{MIGRATION, within};
 use crate::config::Config;
 use crate::model::Time;
 
-const FORMAT: i64 = 4;
+const FORMAT: i64 = 5;
 
 impl Store {
     async fn has_table(&self, name: &str) -> Result<bool> {
@@ -70,8 +70,10 @@ impl Store {
             tx.lift_wrong_suspensions().await?;
         }
         tx.commit().await?;
-        self.sum_up_old_days(config).await?;
-        sqlx::query("UPDATE format SET version = 4").execute(self.sql()).await?;
+        if self.format().await? == Some(3) {
+            self.sum_up_old_days(config).await?;
+        }
+        sqlx::query("UPDATE format SET version = 5").execute(self.sql()).await?;
         Ok(())
     }
 }

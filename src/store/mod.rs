@@ -1,6 +1,7 @@
 //! All SQL. One set of statements serves SQLite and PostgreSQL.
 
 mod accuracy;
+mod actions;
 mod audience;
 mod days;
 mod deadline;

@@ -8,7 +8,7 @@ use super::stored::{decode, encode, word};
 use super::unreadable::JsonColumn;
 use super::{Store, Tx, as_bigint};
 use crate::model::Time;
-use crate::notify::{Changes, Channel, Consent, Recipient, ReportKind, Told};
+use crate::notify::{Changes, Channel, Consent, Deed, Entry, Recipient, ReportKind, Told};
 use crate::render::{Outgoing, Printed};
 
 /// A report that is waiting to be sent.
@@ -143,6 +143,9 @@ impl Tx {
                 .bind(incident.as_str())
                 .execute(self.sql())
                 .await?;
+            let lapse =
+                Entry { at: printed.outgoing.at, by: String::new(), deed: Deed::Lapse, note: String::new() };
+            self.add_entry(incident, &lapse).await?;
         }
         Ok(())
     }

@@ -59,6 +59,9 @@ impl Store {
     /// The other ids that a link mailed to `address` speaks for, given the one that it was made under: the agency's
     /// later id, or its earlier ones, which may come back.
     pub async fn other_ids(&self, config: &Config, former: &str, address: &String) -> Result<Vec<AgencyId>> {
+        if AgencyId::from(former.to_owned()).vendor().is_some() {
+            return Ok(Vec::new());
+        }
         let ids = Ids::read(self.sql()).await?;
         if let Some(agency) = config.agency(former) {
             let was_it =
@@ -78,7 +81,9 @@ impl Tx {
     pub(super) async fn inherit_subscriptions(&mut self, config: &Config) -> Result<()> {
         let query = sqlx::query_as("SELECT agency, address, CAST(consent AS TEXT) FROM subscriptions");
         let mut departed: Vec<(String, String, Option<String>)> = query.fetch_all(self.sql()).await?;
-        departed.retain(|(agency, ..)| config.agency(agency).is_none());
+        departed.retain(|(agency, ..)| {
+            config.agency(agency).is_none() && AgencyId::from(agency.clone()).vendor().is_none()
+        });
         if departed.is_empty() {
             return Ok(());
         }

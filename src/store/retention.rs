@@ -52,7 +52,12 @@ impl Store {
             "DELETE FROM episodes WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE id = incident)".to_owned(),
             format!("DELETE FROM links WHERE created_at < {}", before(days(400))),
             format!("DELETE FROM notices WHERE created_at < {}", before(days(400))),
-            format!("DELETE FROM silences WHERE ends_at < {}", before(days(30))),
+            "DELETE FROM actions WHERE NOT EXISTS (SELECT 1 FROM incidents WHERE id = incident)".to_owned(),
+            // A silence is in the timeline of each incident that it held.
+            format!(
+                "DELETE FROM silences WHERE ends_at < {0} AND NOT EXISTS (SELECT 1 FROM incidents WHERE opened_at < ends_at)",
+                before(days(400))
+            ),
             format!("DELETE FROM rechecks WHERE asked_at < {}", before(days(1))),
         ];
         // Rows of feeds that left the configuration; one that comes back within the month keeps what was learnt.

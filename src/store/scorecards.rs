@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use super::{FeedNumber, IncidentFilter, Store, WatchedFeed};
-use crate::config::Config;
+use crate::config::{Config, Vendor};
 use crate::measure::Figures;
 use crate::measure::accuracy::Counts;
 use crate::measure::scorecard::{Depth, FeedHistory, History, Period, Scorecard, Window};
@@ -62,6 +62,37 @@ impl Store {
         let mut cards =
             self.scorecards(config, std::slice::from_ref(agency), period_in, Depth::Full, now).await?;
         cards.pop().ok_or_else(|| anyhow::anyhow!("{} has no scorecard", agency.id))
+    }
+
+    /// The feeds that a vendor provides today, pooled. Its days are each agency's own, and its period that of ops.
+    pub async fn vendor_scorecard(
+        &self,
+        config: &Config,
+        vendor: &Vendor,
+        period_in: impl Fn(&TimeZone) -> Period,
+        now: Time,
+    ) -> Result<Option<Scorecard>> {
+        let is_its = |feed: &FeedId| config.vendors.of_feed(feed).is_some_and(|it| it.id == vendor.id);
+        let feeds = config
+            .feeds()
+            .filter(|(_, feed)| feed.kind != FeedKind::Schedule && is_its(&feed.id))
+            .collect_vec();
+        let customers =
+            feeds.iter().map(|(agency, _)| Arc::clone(agency)).dedup_by(|a, b| a.id == b.id).collect_vec();
+        let Some(first) = customers.first() else { return Ok(None) };
+        let feeds = feeds.into_iter().map(|(_, feed)| feed.clone()).collect();
+        let as_one =
+            Agency { id: vendor.audience(), name: vendor.name.clone(), feeds, ..Agency::clone(first) };
+        let (zone, period) = (&config.ops.timezone, period_in(&config.ops.timezone));
+        let subjects = self.subjects(config, &customers, |_| period, Depth::Full, now).await?;
+        let subjects = subjects.iter().collect_vec();
+        let pooled = |period, parts| History::pooled(Window::up_to(now, period, zone.clone()), parts, is_its);
+        let mut parts = self.histories(&subjects, period, now).await?;
+        for feed in parts.iter_mut().flat_map(|part| &mut part.feeds) {
+            feed.days = self.days(&feed.id, period).await?;
+        }
+        let before = pooled(period.before(), self.histories(&subjects, period.before(), now).await?);
+        Ok(Some(Scorecard::of(&as_one, &pooled(period, parts), Some(&before), &[], Depth::Full)))
     }
 
     async fn subjects<'a>(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::civil::Date;
 
 use super::Window;
@@ -41,6 +42,29 @@ impl FeedHistory {
 }
 
 impl History {
+    /// Several agencies' as one, for those of their feeds that `is_kept`. Routes are left out, since their ids collide.
+    pub fn pooled(window: Window, parts: Vec<History>, is_kept: impl Fn(&FeedId) -> bool) -> Self {
+        let (mut feeds, mut incidents) = (Vec::new(), Vec::new());
+        for part in parts {
+            // Its address may be our typo.
+            let is_unproven = |feed: &FeedId| {
+                part.incidents.iter().any(|it| it.feed == *feed && it.is_open() && !it.proof.has_passed)
+            };
+            let counts = |feed: &FeedId| is_kept(feed) && !is_unproven(feed);
+            feeds.extend(part.feeds.iter().filter(|feed| counts(&feed.id)).cloned());
+            incidents.extend(part.incidents.iter().filter(|it| counts(&it.feed)).cloned());
+        }
+        let agencies =
+            feeds.iter().map(|feed| (feed.kind, feed.id.agency())).unique().counts_by(|(kind, _)| kind);
+        for feed in &mut feeds {
+            feed.breakdown = Breakdown::default();
+            for figures in feed.days.values_mut().chain([&mut feed.figures]) {
+                figures.portion_ms /= agencies[&feed.kind] as i64;
+            }
+        }
+        Self { window, feeds, route_accuracy: BTreeMap::new(), incidents }
+    }
+
     pub(super) fn feeds_of(&self, kind: FeedKind) -> impl Iterator<Item = &FeedHistory> + Clone {
         self.feeds.iter().filter(move |feed| feed.kind == kind)
     }

@@ -27,11 +27,19 @@ stored!(Preferences for notify::Preferences {
 });
 stored!(Silence for notify::Silence {
     id: String,
-    agency: AgencyId,
+    agency: Option<AgencyId>,
+    host: Option<model::address::HostPattern>,
     kind: Option<FeedKind>,
     incident: Option<IncidentId>,
+    #[serde(default)]
+    from: Time,
     until: Time,
+    #[serde(default)]
+    agency_only: bool,
     reason: String,
+    #[serde(default)]
+    by: String,
+    lifted: Option<Acknowledgement>,
 });
 stored!(Link for render::Link { token: String, action: Action, recipient: Recipient, incident: Option<IncidentId> });
 stored!(Outgoing for render::Outgoing {
@@ -48,7 +56,7 @@ stored!(Outgoing for render::Outgoing {
     #[serde(default)]
     envelope: Envelope,
 });
-stored!(Subject for notify::Subject { agency: AgencyId, kind: Option<FeedKind>, incident: Option<IncidentId> });
+stored!(Subject for notify::Subject { agency: AgencyId, kind: Option<FeedKind>, incident: Option<IncidentId>, host: Option<String> });
 stored!(#[derive(Default)] Envelope for notify::Envelope {
     subjects: Vec<Subject>,
     zone: Option<String>,

@@ -114,6 +114,7 @@ stored_as_they_are!(
     crate::model::Cause,
     crate::model::FindingKind,
     crate::model::Loss,
+    crate::model::address::HostPattern,
     crate::watch::Level,
     crate::render::Action,
     crate::notify::Channel,
