@@ -181,6 +181,9 @@ impl Composer<'_, '_> {
                 locale.fact("since", locale.with("since", &values)),
                 locale.fact("fixer", about(locale, "fixer", incident, &values)),
             ];
+            let vendor = report.shared_outage(incident).and_then(|outage| outage.provider.as_ref()?.vendor());
+            let shared = vendor.map(|vendor| locale.with("shared", &json!({ "vendor": vendor.name })));
+            document.lead.extend(shared.map(|text| locale.fact("shared", text)));
             document.buttons = self.buttons(incident, &[Action::Acknowledge, Action::Recheck]);
         }
         if report.invites {

@@ -8,10 +8,12 @@ mod figures;
 mod inspection;
 mod links;
 mod outgoing;
+mod posting;
 mod scorecard;
 mod spreadsheets;
 mod summary;
 mod templates;
+mod vendor;
 
 pub use calendar::Grade;
 pub use compose::{reproduction, shows_in_one_poll};

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::compose::Composer;
 use super::document::Document;
 use super::links::Links;
+use super::posting::Posting;
 use super::summary::Summariser;
+use super::vendor::for_vendor;
 use super::{Action, CardView, Digest, Link, Locale, Templates};
 use crate::config::Config;
 use crate::measure::scorecard::Scorecard;
@@ -77,23 +79,21 @@ impl<'a> Renderer<'a> {
 
     pub fn report(&self, report: &Report) -> anyhow::Result<Printed> {
         let (locale, mut links) = (self.locale(&report.recipient), self.links(&report.recipient));
-        let document = match &report.recipient.agency {
-            Some(id) => {
+        let audience = report.recipient.agency.as_ref();
+        let mut document = match (audience, audience.and_then(|id| id.vendor())) {
+            (_, Some(id)) => {
+                let vendor = self.config.vendors.get(id).context("no such vendor")?;
+                for_vendor(locale, self.config, vendor, &mut links, report)
+            }
+            (Some(id), _) => {
                 Composer { locale, agency: self.config.find_agency(id)?, links: &mut links }.report(report)
             }
-            None => Summariser::new(locale, self.config, &mut links).report(report),
+            (None, _) => Summariser::new(locale, self.config, &mut links).report(report),
         };
-        let news = report.items.iter().map(|item| (&item.incident, Some(item.news)));
-        let all = news
-            .chain(report.also_open.iter().map(|it| (it, None)))
-            .filter(|_| report.recipient.channel == Channel::Webhook);
-        let incidents = all.map(|(incident, news)| {
-            let mut value = json!(incident.outline());
-            value["news"] = json!(news);
-            value
-        });
-        let mut printed =
-            self.print(document, links, report.kind(), report.at, &incidents.collect::<Vec<_>>())?;
+        if let Some(name) = audience.and(self.config.mail.organisation.as_ref()) {
+            document.footer.insert(0, locale.with("footer.organisation", &json!({ "name": name })));
+        }
+        let mut printed = self.print(document, links, report.kind(), report.at, Some(report))?;
         // The thread is that of the incident in the subject.
         let lead = report.lead().and_then(|item| item.earlier.as_ref()).filter(|told| !told.was_refused);
         let others = report.items.iter().filter_map(|item| Some(&item.earlier.as_ref()?.thread)).take(10);
@@ -107,7 +107,8 @@ impl<'a> Renderer<'a> {
                     .chain([&told.latest])
             })
             .collect();
-        printed.outgoing.references = chain.into_iter().unique().cloned().collect();
+        printed.outgoing.references = report.follows.iter().chain(chain).rev().unique().cloned().collect();
+        printed.outgoing.references.reverse();
         printed.outgoing.envelope = report.envelope();
         printed.outgoing.rank = report.items.iter().map(|item| item.incident.rank()).max().unwrap_or(0);
         Ok(printed)
@@ -126,9 +127,8 @@ impl<'a> Renderer<'a> {
                 document
             }
         };
-        let mut printed = self.print(document, links, ReportKind::Digest, now, &[])?;
-        let whole_agency =
-            recipient.agency.clone().map(|agency| Subject { agency, kind: None, incident: None });
+        let mut printed = self.print(document, links, ReportKind::Digest, now, None)?;
+        let whole_agency = recipient.agency.clone().map(Subject::whole);
         printed.outgoing.envelope = Envelope {
             subjects: whole_agency.into_iter().collect(),
             zone: digest.zone.iana_name().map(str::to_owned),
@@ -147,7 +147,7 @@ impl<'a> Renderer<'a> {
             footer: vec![locale.say("test.footer")],
             ..Document::default()
         };
-        self.print(document, self.links(recipient), ReportKind::Test, now, &[])
+        self.print(document, self.links(recipient), ReportKind::Test, now, None)
     }
 
     fn print(
@@ -156,22 +156,19 @@ impl<'a> Renderer<'a> {
         mut links: Links,
         kind: ReportKind,
         at: Time,
-        incidents: &[Value],
+        report: Option<&Report>,
     ) -> anyhow::Result<Printed> {
         let recipient = links.recipient;
         document.language = self.locale(recipient).language.to_owned();
         let id = format!("{}@{}", random_token(), self.config.mail.from.email.domain());
         let (mut text, mut html) = (self.templates.render("email/message.txt", &document)?, String::new());
         if recipient.channel == Channel::Webhook {
-            let webhook = self
-                .config
-                .ops
-                .webhooks
-                .iter()
-                .find(|it| it.name == recipient.address)
-                .context("no such webhook")?;
-            let values = json!({ "id": id, "at": at, "type": kind, "subject": document.subject, "text": text.trim_end(), "incidents": incidents });
-            let is_json = |body: &str| Ok(serde_json::from_str::<serde_json::Map<_, _>>(body).map(drop)?);
+            let webhook = self.config.ops.webhook(&recipient.address).context("no such webhook")?;
+            let values = Posting::new(self.config, &id, at, kind, &document.subject, &text, report);
+            let is_json = |body: &str| match serde_json::from_str(body)? {
+                Value::Object(_) | Value::Array(_) => Ok(()),
+                _ => anyhow::bail!("expected a JSON object or list"),
+            };
             text = self.templates.render_checked(
                 &format!("webhook/{}.json", webhook.format.name()),
                 &values,

@@ -222,7 +222,10 @@ fn incident_row(locale: Locale, card: &Scorecard, it: &IncidentCard) -> Incident
     };
     IncidentRow {
         since: locale.time(it.since, &card.window.zone),
-        problem: locale.with("heading", &values),
+        problem: match it.incident.agency == card.agency {
+            true => locale.with("heading", &values),
+            false => format!("{}: {}", it.incident.agency, locale.with("heading", &values)),
+        },
         repair: locale.with(repair, &values),
         is_open: it.ending.is_none(),
     }

@@ -9,25 +9,25 @@ use super::compose::{add_part, news_key};
 use super::document::{Button, Document, Section};
 use super::links::Links;
 use super::{Action, Locale};
-use crate::config::Config;
+use crate::config::{Config, Provider};
 use crate::model::{Agency, Blame, Incident, Topic};
-use crate::notify::{News, Report};
+use crate::notify::{Channel, News, Outage, Report};
 
 /// Past this the dashboard is the better place to look.
 const LISTED: usize = 40;
-/// This many agencies failing in the same way on one host are one item.
-const FOLD_AT: usize = 3;
+/// With more news than this, a chat gets a line for each, so that all of it fits.
+const TOLD_IN_FULL: usize = 4;
+const AGENCIES_NAMED: usize = 60;
 
-/// One incident, or those of many agencies on one host.
+/// One incident, or an outage of several agencies.
 struct Entry<'a> {
     incidents: Vec<&'a Incident>,
-    host: Option<String>,
+    outage: Option<&'a Outage>,
     news: Option<&'static str>,
 }
 
-/// An agency counts its worst feed.
 fn total(incidents: &[&Incident], measure: fn(&Incident) -> u64) -> u64 {
-    incidents.iter().map(|it| (&it.agency, measure(it))).into_grouping_map().max().values().sum()
+    Incident::total(incidents.iter().copied(), measure)
 }
 
 pub(super) struct Summariser<'a, 'b> {
@@ -45,37 +45,31 @@ impl<'a, 'b> Summariser<'a, 'b> {
         self.agencies.get(incident.agency.as_str()).map_or(&incident.agency, |agency| &agency.name)
     }
 
-    /// Only a host that is written out in the configuration: one from a variable is a secret.
-    fn host(&self, incident: &Incident) -> Option<(String, bool)> {
-        let feed = self
-            .agencies
-            .get(incident.agency.as_str())?
-            .feeds
-            .iter()
-            .find(|feed| feed.id == incident.feed)?;
-        Some((feed.source.host()?, feed.source.shown.contains(feed.source.url()?.host_str()?)))
-    }
-
-    fn fold(&self, incidents: impl Iterator<Item = (&'a Incident, Option<&'static str>)>) -> Vec<Entry<'a>> {
-        let groups = incidents.into_group_map_by(|(it, _)| (self.host(it), &it.finding.rule, it.blame));
+    fn fold(
+        &self,
+        report: &'a Report,
+        incidents: impl Iterator<Item = (&'a Incident, Option<&'static str>)>,
+    ) -> Vec<Entry<'a>> {
+        let groups = incidents.into_group_map_by(|(it, _)| report.shared_outage(it).map(|outage| &outage.id));
         let mut entries = Vec::new();
-        for ((host, ..), group) in groups {
-            match host.filter(|_| group.iter().map(|(it, _)| &it.agency).unique().count() >= FOLD_AT) {
-                Some((host, is_shown)) => entries.push(Entry {
-                    host: Some(if is_shown { host } else { self.locale.say("ops.hidden_host") }),
-                    news: group.iter().find_map(|(_, news)| *news),
-                    incidents: group
-                        .into_iter()
-                        .map(|(it, _)| it)
-                        .sorted_by(|a, b| Incident::by_rank(a, b))
-                        .collect(),
-                }),
-                None => entries.extend(group.into_iter().map(|(it, news)| Entry {
+        for (outage, group) in groups {
+            if outage.is_none() || group.iter().map(|(it, _)| &it.agency).all_equal() {
+                entries.extend(group.into_iter().map(|(it, news)| Entry {
                     incidents: vec![it],
-                    host: None,
+                    outage: None,
                     news,
-                })),
+                }));
+                continue;
             }
+            entries.push(Entry {
+                outage: report.shared_outage(group[0].0),
+                news: group.iter().filter_map(|(_, news)| *news).min_by_key(|news| *news == "reminder"),
+                incidents: group
+                    .into_iter()
+                    .map(|(it, _)| it)
+                    .sorted_by(|a, b| Incident::by_rank(a, b))
+                    .collect(),
+            });
         }
         let rank = |entry: &Entry| total(&entry.incidents, Incident::rank);
         entries.sort_by(|a, b| rank(b).cmp(&rank(a)).then(Incident::by_rank(a.incidents[0], b.incidents[0])));
@@ -85,8 +79,8 @@ impl<'a, 'b> Summariser<'a, 'b> {
     fn headline(&self, entry: &Entry<'a>) -> String {
         let first = entry.incidents[0];
         let agencies = entry.incidents.iter().map(|it| &it.agency).unique().count();
-        let values = json!({ "agency": self.name(first), "feed": first.kind.to_string(), "rule": first.finding.rule, "host": entry.host, "agencies": agencies });
-        self.locale.with(if entry.host.is_some() { "ops.folded" } else { "ops.single" }, &values)
+        let values = json!({ "agency": self.name(first), "feed": first.kind.to_string(), "rule": first.finding.rule, "host": entry.outage.and_then(|it| it.provider.as_ref()).map_or("one host", Provider::name), "agencies": agencies });
+        self.locale.with(if entry.outage.is_some() { "ops.folded" } else { "ops.single" }, &values)
     }
 
     fn section(&mut self, entry: &Entry<'a>, report: &Report) -> Section {
@@ -104,10 +98,12 @@ impl<'a, 'b> Summariser<'a, 'b> {
         let tag =
             entry.news.map(|news| format!("[{}] ", locale.say(&format!("badge.{news}")))).unwrap_or_default();
         section.heading = Some(tag + &self.headline(entry));
-        if entry.host.is_some() {
-            let names: Vec<_> = entry.incidents.iter().map(|it| self.name(it)).unique().collect();
-            let more = if names.len() > 12 { format!(" (+{})", names.len() - 12) } else { String::new() };
-            section.facts.push(locale.fact("agencies", names.iter().take(12).join(", ") + &more));
+        if entry.outage.is_some() {
+            let most = if self.is_chat() { 8 } else { AGENCIES_NAMED };
+            let names: Vec<_> =
+                entry.incidents.iter().unique_by(|it| &it.agency).map(|it| self.name(it)).collect();
+            let more = if names.len() > most { format!(" (+{})", names.len() - most) } else { String::new() };
+            section.facts.push(locale.fact("agencies", names.iter().take(most).join(", ") + &more));
         }
         if first.is_open() && entry.news.is_some() {
             section.facts.push(locale.fact("finding", &first.finding.message));
@@ -120,14 +116,52 @@ impl<'a, 'b> Summariser<'a, 'b> {
                     .facts
                     .extend(diagnosis.setting.as_ref().map(|setting| locale.literal("setting", setting)));
             }
-            if entry.host.is_none() {
-                let page = self.links.base.map(|base| format!("{base}/incidents/{}", first.id));
-                let acknowledge =
-                    locale.button("acknowledge", self.links.url(Action::Acknowledge, Some(&first.id)));
-                section.buttons = locale.button("incident", page).into_iter().chain(acknowledge).collect();
-            }
+            let path =
+                entry.outage.map_or(format!("incidents/{}", first.id), |it| format!("outages/{}", it.id));
+            let page = locale.button("incident", self.links.base.map(|base| format!("{base}/{path}")));
+            let acknowledge =
+                locale.button("acknowledge", self.links.url(Action::Acknowledge, Some(&first.id)));
+            section.buttons = page.into_iter().chain(acknowledge).collect();
         }
         section
+    }
+
+    fn is_chat(&self) -> bool {
+        self.links.recipient.channel == Channel::Webhook
+    }
+
+    fn lines(&self, entries: &[&Entry<'a>]) -> Vec<Section> {
+        let line = |entry: &&Entry<'a>| {
+            let riders = self.locale.number(total(&entry.incidents, Incident::riders_affected));
+            let news = entry.news.map(|news| self.locale.say(&format!("badge.{news}")));
+            let is_ours = entry.incidents[0].blame == Blame::Operator;
+            self.locale.with(
+                "ops.brief",
+                &json!({ "news": news, "headline": self.headline(entry), "riders": riders, "ours": is_ours }),
+            )
+        };
+        let section =
+            Section { paragraphs: entries.iter().take(LISTED * 2).map(line).collect(), ..Section::default() };
+        if entries.is_empty() { Vec::new() } else { vec![section] }
+    }
+
+    /// A chat cuts a long text short, so the news comes first, and what was known takes little room.
+    fn for_chat(
+        &mut self,
+        document: &mut Document,
+        open: &[Entry<'a>],
+        closed: &[Entry<'a>],
+        report: &Report,
+    ) {
+        let (news, known): (Vec<_>, Vec<_>) =
+            open.iter().partition(|it| it.news.is_some_and(|news| news != "reminder"));
+        let sections = match news.len() + closed.len() {
+            ..=TOLD_IN_FULL => news.iter().map(|entry| self.section(entry, report)).collect(),
+            _ => self.lines(&news),
+        };
+        add_part(document, self.locale.say("ops.part_news"), sections);
+        add_part(document, self.locale.say("ops.part_closed"), self.lines(&closed.iter().collect_vec()));
+        add_part(document, self.locale.say("ops.part_known"), self.lines(&known));
     }
 
     fn part(&mut self, document: &mut Document, key: &str, entries: &[Entry<'a>], report: &Report) {
@@ -178,8 +212,9 @@ impl<'a, 'b> Summariser<'a, 'b> {
                 .filter(move |it| (it.news == News::Closed) == closed)
                 .map(|it| (&it.incident, Some(news_key(it))))
         };
-        let open = self.fold(news(false).chain(report.also_open.iter().map(|incident| (incident, None))));
-        let closed = self.fold(news(true));
+        let open =
+            self.fold(report, news(false).chain(report.also_open.iter().map(|incident| (incident, None))));
+        let closed = self.fold(report, news(true));
         let all_open: Vec<_> = open.iter().flat_map(|entry| entry.incidents.iter().copied()).collect();
         let leading = open
             .iter()
@@ -194,8 +229,18 @@ impl<'a, 'b> Summariser<'a, 'b> {
         document.subject = locale.with("ops.subject", &values);
         document.title = locale.with("ops.title", &values);
         document.tone = if all_open.is_empty() { "good" } else { "bad" };
-        self.part(&mut document, "ops.part_closed", &closed, report);
-        self.part(&mut document, "ops.part_open", &open, report);
+        if !report.in_review.is_empty() {
+            document.title += &locale.with("ops.in_review", &json!({ "count": report.in_review.len() }));
+            document
+                .buttons
+                .extend(locale.button("review", self.links.base.map(|base| format!("{base}/review"))));
+        }
+        if self.is_chat() {
+            self.for_chat(&mut document, &open, &closed, report);
+        } else {
+            self.part(&mut document, "ops.part_closed", &closed, report);
+            self.part(&mut document, "ops.part_open", &open, report);
+        }
         document
     }
 }

@@ -126,14 +126,11 @@ fn outages(config: &'static Config, channel: Channel, address: &str) -> Report {
         Item { incident: rig.incidents().remove(0), news: News::Opened, earlier: None }
     };
     let recipient = Recipient { agency: None, address: address.to_owned(), channel };
-    Report {
-        at: Time::from_unix(NOW + 120),
-        recipient,
-        items: config.agencies.iter().map(item).collect(),
-        also_open: Vec::new(),
-        notices: Vec::new(),
-        invites: false,
-    }
+    let items: Vec<_> = config.agencies.iter().map(item).collect();
+    let incidents = items.iter().map(|item| (item.incident.id.clone(), item.incident.clone())).collect();
+    let ledger = feedwatch::notify::Ledger { incidents, ..Default::default() };
+    let mut planned = feedwatch::notify::plan(config, &ledger, Time::from_unix(NOW + 120)).reports;
+    Report { recipient, items, ..planned.pop().unwrap() }
 }
 
 #[test]
