@@ -1,6 +1,7 @@
 //! The command line: a file for each command. Results go to stdout; logs and progress to stderr.
 
 mod accuracy;
+mod actions;
 mod check;
 mod demo;
 mod explain;
@@ -95,7 +96,22 @@ enum Command {
     Scorecard(scorecard::Options),
     /// Make, list or revoke read-only links to an agency's scorecard
     Share(share::Options),
-    /// Hold back the reports on an agency or an incident for a while
+    /// List the reports that wait for review, or send or discard one
+    Send(actions::Send),
+    /// Say that ops are on an incident, which stops their reminders and not the agency's
+    Acknowledge(actions::Acknowledge),
+    /// Add a note to an incident's timeline
+    Note(actions::Note),
+    /// Have an incident's feed polled now
+    #[command(after_help = "Example:\n  feedwatch recheck 2634737eafe0")]
+    Recheck(actions::Target),
+    /// Show all that has happened to an incident, and who did what
+    #[command(after_help = "Example:\n  feedwatch timeline 2634737eafe0")]
+    Timeline {
+        /// An incident's id, as `status` gives it
+        incident: String,
+    },
+    /// Hold back the reports on an agency, a host or an incident for a while
     Silence(silence::Options),
     /// Explain a rule, or list them all
     Explain(explain::Options),
@@ -162,6 +178,11 @@ async fn dispatch(command: Command, config: &Path) -> Result<Conclusion> {
         Command::Status(options) => status::run(&options, config).await?,
         Command::Scorecard(options) => scorecard::run(options, config).await?,
         Command::Share(options) => share::run(options, config).await?,
+        Command::Send(options) => actions::send(options, config).await?,
+        Command::Acknowledge(options) => actions::acknowledge(&options, config).await?,
+        Command::Note(options) => actions::note(&options, config).await?,
+        Command::Recheck(target) => actions::recheck(&target, config).await?,
+        Command::Timeline { incident } => actions::timeline(&incident, config).await?,
         Command::Silence(options) => silence::run(options, config).await?,
         Command::Explain(options) => explain::run(&options)?,
         Command::Import(options) => import::run(options)?,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde_json::json;
@@ -34,6 +34,9 @@ pub struct Options {
     /// Only these agencies, by id; as text, each is then given in full
     #[arg(value_name = "AGENCY")]
     agencies: Vec<String>,
+    /// A vendor's, of all the feeds that it provides
+    #[arg(long, value_name = "ID", conflicts_with = "agencies")]
+    vendor: Option<String>,
     /// A calendar month, such as 2027-01
     #[arg(long, value_name = "MONTH", conflicts_with_all = ["from", "to"])]
     month: Option<String>,
@@ -65,10 +68,24 @@ pub async fn run(options: Options, file: &Path) -> Result<()> {
         [] => config.agencies.clone(),
         ids => ids.iter().unique().map(|id| config.find_agency(id).cloned()).try_collect()?,
     };
-    let is_table = options.format == Format::Text && options.agencies.is_empty() && agencies.len() != 1;
+    let is_table = options.format == Format::Text
+        && options.agencies.is_empty()
+        && options.vendor.is_none()
+        && agencies.len() != 1;
     let depth = if is_table || options.format == Format::Csv { Depth::Brief } else { Depth::Full };
     let period_in = |zone: &TimeZone| asked.on(now.date_in(zone));
-    let cards = store.scorecards(&config, &agencies, period_in, depth, now).await?;
+    let cards = match &options.vendor {
+        Some(id) => {
+            let vendor = config.vendors.get(id).with_context(|| format!("no vendor has the id `{id}`"))?;
+            vec![
+                store
+                    .vendor_scorecard(&config, vendor, period_in, now)
+                    .await?
+                    .context("the vendor provides no feed")?,
+            ]
+        }
+        None => store.scorecards(&config, &agencies, period_in, depth, now).await?,
+    };
     let renderer = Renderer { config: &config, templates: &templates };
     print(match options.format {
         Format::Json => format!("{:#}", json!({ "scorecards": cards })),

@@ -3,14 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
 
+use super::actions::Actor;
 use super::{open_store, print};
 use crate::config::{Config, parse_duration};
-use crate::model::text::{counted, printable};
-use crate::model::{FeedKind, Time, random_token};
+use crate::model::address::HostPattern;
+use crate::model::text::counted;
+use crate::model::{FeedKind, Time};
 use crate::notify::Silence;
+use crate::robot::{Desk, SilenceRequest};
 use crate::store::Store;
 
 #[derive(clap::Args)]
@@ -19,89 +22,71 @@ Incidents still open and close, and whoever has been told of one still hears tha
 
 Examples:
   feedwatch silence metro --for 4h --reason 'planned migration'
+  feedwatch silence --host rt.vendor.example --from 2027-02-07T02:00:00Z --for 2h --reason upgrade
+  feedwatch silence metro --for 2d --agency-only --reason 'they know'
   feedwatch silence metro --lift")]
 pub struct Options {
-    /// An agency's id or an incident's; the silences in force are listed without one
+    /// An agency's id or an incident's; without one or a host, the silences are listed
+    #[arg(group = "scope")]
     target: Option<String>,
+    /// Every feed on this host, such as rt.example.org or *.example.org
+    #[arg(long, group = "scope")]
+    host: Option<HostPattern>,
+    /// When it starts, as Unix seconds or RFC 3339; by default now
+    #[arg(long, value_name = "TIME", requires = "change")]
+    from: Option<Time>,
     /// How long, such as 4h or 2d
-    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires_all = ["target", "reason"], group = "change")]
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires_all = ["scope", "reason"], group = "change")]
     length: Option<Duration>,
-    /// Or until when, as Unix seconds or RFC 3339
-    #[arg(long, value_name = "TIME", requires_all = ["target", "reason"], group = "change")]
+    /// Or until when
+    #[arg(long, value_name = "TIME", requires_all = ["scope", "reason"], group = "change")]
     until: Option<Time>,
     /// Why, for the others on call
     #[arg(long)]
     reason: Option<String>,
-    /// Only this kind of the agency's feeds
+    /// Only this kind of feed
     #[arg(long, value_name = "KIND")]
     feed: Option<FeedKind>,
-    /// End the target's silences
-    #[arg(long, requires = "target", group = "change")]
+    /// Hold back only the mail to agencies and vendors; ops still hear
+    #[arg(long)]
+    agency_only: bool,
+    /// End the silences of the target or the host, those to come too
+    #[arg(long, requires = "scope", group = "change")]
     lift: bool,
+    #[command(flatten)]
+    actor: Actor,
 }
 
-pub(super) fn describe(silence: &Silence) -> String {
-    let part = silence
-        .incident
-        .as_ref()
-        .map(|id| format!(" incident {id}"))
-        .or(silence.kind.map(|kind| format!(" {kind}")));
-    format!(
-        "{}{} is silenced until {}: {}",
-        silence.agency,
-        part.unwrap_or_default(),
-        silence.until,
-        silence.reason
-    )
+pub(super) fn describe(silence: &Silence, now: Time) -> String {
+    let from = if silence.from > now { format!(" from {}", silence.from) } else { String::new() };
+    let but = if silence.agency_only { ", except to ops" } else { "" };
+    format!("{} is silenced{from} until {}{but}: {}", silence.scope(), silence.until, silence.reason)
 }
 
 pub async fn run(options: Options, file: &Path) -> Result<()> {
     // A silence may be set before the robot's first run.
     let config = Config::load(file)?;
-    if options.target.as_ref().is_some_and(|id| config.agency(id).is_some())
-        && !config.database_is_unset
-        && !Store::exists(&config)
-    {
+    let is_known =
+        options.host.is_some() || options.target.as_ref().is_some_and(|id| config.agency(id).is_some());
+    if is_known && !config.database_is_unset && !Store::exists(&config) {
         Store::open_as_it_is(&config).await?.close().await;
     }
     let ((config, store), now) = (open_store(file).await?, Time::now());
-    let in_force = store.silences(now).await?;
-    let Some(target) = options.target else {
-        return print(if in_force.is_empty() {
-            "Nothing is silenced.".to_owned()
-        } else {
-            in_force.iter().map(describe).join("\n")
-        });
-    };
-    let (agency, incident) = match store.case(&target).await?.filter(|_| config.agency(&target).is_none()) {
-        Some(case) => (case.incident.agency, Some(case.incident.id)),
-        None => (config.find_agency(&target)?.id.clone(), None),
-    };
-    if options.lift {
-        let is_meant = |it: &&Silence| {
-            it.agency == agency
-                && (incident.is_none() || it.incident == incident)
-                && (options.feed.is_none() || it.kind == options.feed)
-        };
-        let lifted: Vec<_> = in_force.iter().filter(is_meant).collect();
-        for silence in &lifted {
-            store.lift_silence(&silence.id).await?;
-        }
-        return print(format!("Lifted {}.", counted(lifted.len(), "silence")));
+    if options.target.is_none() && options.host.is_none() {
+        let all = store.silences(now).await?.iter().map(|silence| describe(silence, now)).join("\n");
+        return print(if all.is_empty() { "Nothing is silenced." } else { &all });
     }
-    let until = options
-        .until
-        .or(options.length.map(|length| now + length))
-        .context("say how long with --for or --until, and why with --reason")?;
-    anyhow::ensure!(until > now, "that silence would already be over");
-    let silence = Silence {
-        id: random_token(),
-        agency,
-        kind: options.feed,
-        incident,
-        until,
-        reason: printable(&options.reason.unwrap_or_default(), 500),
-    };
-    store.add_silence(&silence).await?;
-    print(describe(&silence))
+    let desk = Desk::new(&store, &config, options.actor.by.as_deref(), now);
+    let Options { target, host, from, length, until, agency_only, .. } = options;
+    let reason = options.reason.unwrap_or_default();
+    let request =
+        SilenceRequest { target, host, kind: options.feed, from, until, length, agency_only, reason };
+    if options.lift {
+        return print(format!("Lifted {}.", counted(desk.lift_within(&request).await?, "silence")));
+    }
+    anyhow::ensure!(
+        length.is_some() || until.is_some(),
+        "say how long with --for or --until, and why with --reason"
+    );
+    print(describe(&desk.silence(request).await?, now))
 }

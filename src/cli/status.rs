@@ -31,14 +31,15 @@ fn incident_lines(case: &IncidentRecord, now: Time) -> String {
     let told = case.heard().map(|told| &told.recipient.address).unique().join(", ");
     let notes = [
         Some(incident.finding.message.clone()),
+        (*case.outage() != incident.id).then(|| format!("in one outage with incident {}", case.outage())),
         Some(format!(
             "incident {}; blame: {}; told: {}",
             incident.id,
             incident.blame,
             if told.is_empty() { "nobody" } else { &told }
         )),
-        case.waiting.as_ref().map(|reason| format!("the agency has not been told: {reason}")),
-        case.acknowledgement.as_ref().map(|it| format!("acknowledged by {} at {}", it.by, it.at)),
+        case.reason_to_wait().map(|reason| format!("the agency has not been told: {reason}")),
+        case.any_acknowledgement().map(|it| format!("acknowledged by {} at {}", it.by, it.at)),
     ];
     let (riders, rule) = (thousands(incident.riders_affected()), style::bad(&incident.finding.rule));
     let notes = notes.into_iter().flatten().join(&format!("\n{:19}", ""));
@@ -100,7 +101,7 @@ pub async fn run(options: &Options, file: &Path) -> Result<()> {
         format!("\n{}", style::bold(counted(cases.len(), "open incident"))),
     ];
     lines.extend(cases.iter().map(|case| incident_lines(case, now)));
-    lines.extend(silences.iter().map(|silence| format!("  {}", super::silence::describe(silence))));
+    lines.extend(silences.iter().map(|silence| format!("  {}", super::silence::describe(silence, now))));
     lines.push(format!("\n{}", style::bold(counted(feeds.len(), "feed"))));
     let width = feeds.iter().map(|(agency, _)| agency.id.chars().count()).max().unwrap_or(0);
     let mut passing = 0;

@@ -3,6 +3,7 @@
 mod attempt;
 mod backlog;
 mod deliveries;
+mod desk;
 mod digests;
 mod feed_log;
 mod fleet;
@@ -35,6 +36,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use backlog::Backlog;
+pub use desk::{Declined, Desk, SilenceRequest, timeline};
 pub use digests::queue_digests;
 pub use feed_log::FeedLog;
 pub use health::Role;
