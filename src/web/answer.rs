@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::model::random_token;
 use crate::model::text::printable;
-use crate::robot::Robot;
+use crate::robot::{Declined, Robot};
 
 pub(super) type Answer = Result<Response, Refusal>;
 
@@ -30,6 +30,18 @@ impl From<anyhow::Error> for Refusal {
             StatusCode::SERVICE_UNAVAILABLE,
             "feedwatch cannot answer just now; its log says why.".to_owned(),
         )
+    }
+}
+
+impl From<Declined> for Refusal {
+    fn from(declined: Declined) -> Self {
+        let status = match declined {
+            Declined::Failed(error) => return error.into(),
+            Declined::Unknown(_) => StatusCode::NOT_FOUND,
+            Declined::Untimely(_) => StatusCode::CONFLICT,
+            Declined::Unclear(_) => StatusCode::BAD_REQUEST,
+        };
+        Self(status, format!("That was not done: {declined}."))
     }
 }
 

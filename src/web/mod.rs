@@ -1,6 +1,7 @@
 //! The dashboard, the API, the metrics, and the pages behind the links in mail.
 
 mod access;
+mod actions;
 mod answer;
 mod api;
 mod connections;
@@ -16,14 +17,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use api::{FeedResponse, IncidentResponse};
 
-use self::pages::{agency, incident, inspector, overview, scorecard, scorecards};
+use self::pages::{agency, incident, inspector, outage, overview, review, scorecard, scorecards};
 use crate::model::limits;
 use crate::robot::Robot;
 
@@ -43,13 +44,23 @@ fn router(robot: Arc<Robot>) -> Router {
         .route("/scorecards", get(scorecards::show))
         .route("/scorecards.csv", get(scorecards::csv))
         .route("/incidents/{id}", get(incident::show))
-        .route("/incidents/{id}/{action}", post(incident::act))
+        .route("/incidents/{id}/{action}", post(actions::on_incident_page))
+        .route("/outages/{id}", get(outage::show))
+        .route("/outages/{id}/{action}", post(actions::on_outage_page))
+        .route("/review", get(review::show))
+        .route("/review/{id}/{nth}", get(review::report))
+        .route("/vendors/{id}/scorecard", get(scorecard::of_vendor))
         .route("/evidence/{id}/{file}", get(evidence::for_ops))
         .route("/reports/{id}", get(incident::report))
         .route("/api/v1/accuracy", get(api::accuracy::show))
         .route("/api/v1/feeds", get(api::feeds))
         .route("/api/v1/incidents", get(api::incidents))
         .route("/api/v1/incidents/{id}", get(api::incident))
+        .route("/api/v1/incidents/{id}/{action}", post(actions::on_incident))
+        .route("/api/v1/outages/{id}/{action}", post(actions::on_outage))
+        .route("/api/v1/review", get(review::json))
+        .route("/api/v1/silences", get(actions::silences).post(actions::add_silence))
+        .route("/api/v1/silences/{id}", delete(actions::lift_silence))
         .route("/api/v1/inspect", get(inspector::json))
         .route("/api/v1/scorecards", get(api::scorecards::show))
         .route("/api/v1/status", get(api::status))

@@ -4,7 +4,7 @@ use base64::Engine;
 
 use crate::support::*;
 
-const GUARDED: [(&str, &str); 25] = [
+const GUARDED: [(&str, &str); 32] = [
     ("GET", "/"),
     ("GET", "/agencies/town"),
     ("GET", "/agencies/town/uptime.csv"),
@@ -22,6 +22,13 @@ const GUARDED: [(&str, &str); 25] = [
     ("POST", "/incidents/x/silence"),
     ("POST", "/incidents/x/unsilence"),
     ("POST", "/incidents/x/recheck"),
+    ("GET", "/outages/x"),
+    ("POST", "/outages/x/send"),
+    ("GET", "/review"),
+    ("GET", "/review/x/0"),
+    ("GET", "/vendors/x/scorecard"),
+    ("GET", "/api/v1/review"),
+    ("GET", "/api/v1/silences"),
     ("GET", "/evidence/x/response.pb"),
     ("GET", "/reports/x"),
     ("GET", "/api/v1/feeds"),
@@ -63,6 +70,13 @@ fn a_read_token_reads_the_api_and_the_metrics_and_can_change_nothing() {
             for method in ["POST", "PUT", "PATCH", "DELETE"] {
                 assert_eq!(ask(method, path), 403, "{method} {path}");
             }
+        }
+        for path in ["incidents/x/acknowledge", "outages/x/send", "silences", "silences/x"] {
+            assert_eq!(
+                ["POST", "DELETE"].map(|method| ask(method, &format!("/api/v1/{path}"))),
+                [403; 2],
+                "{path}"
+            );
         }
         assert_eq!([ask("GET", "/api/v1/status"), ask("GET", "/api/v1/../../")], [200, 404]);
         assert_has(

@@ -195,7 +195,7 @@ proptest! {
         }
         for incident in rig.incidents() {
             prop_assert_eq!(incident.ending(), Some(Ending::Fixed));
-            let theirs: Vec<_> = rig.reporter.reports.iter().filter(|it| it.to == "agency" && it.incidents.contains(&incident.id)).collect();
+            let theirs: Vec<_> = rig.reporter.reports.iter().filter(|it| it.to == feedwatch::notify::Party::Agency && it.incidents.contains(&incident.id)).collect();
             prop_assert!(incident.blame == Blame::Agency || theirs.is_empty());
             prop_assert!(theirs.first().is_none_or(|first| first.kind == ReportKind::Opened));
             for pair in theirs.windows(2) {

@@ -48,7 +48,10 @@ fn assert_opens_whole(robot: &Robot, links: &[String]) {
         open["finding"]["diagnosis"]["pairs"][0],
         json!({ "realtime": "old:N860", "schedule": "N860" })
     );
-    assert_eq!(open["told"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        json!([open["told"][0]["to"], open["told"][1], open["waiting"]]),
+        json!(["ops", null, "the report is in the outbox"])
+    );
     let queued = open["reports"].as_array().unwrap().iter().find(|it| it["state"] == "queued").unwrap();
     assert_has(robot.get(&format!("/reports/{}", queued["id"].as_str().unwrap())).text, "old:N860");
     assert_has(robot.get(&format!("/evidence/{OPEN_INCIDENT}/ids.txt")).text, "old:S900");

@@ -161,11 +161,10 @@ fn a_silence_holds_reports_until_it_expires_and_nobody_hears_of_an_end_alone() {
         let until = Time::from_unix(NOW + minutes * MINUTE);
         rig.reporter.ledger.silences.push(Silence {
             id: "1".into(),
-            agency: "town".to_owned().into(),
-            kind: None,
-            incident: None,
+            agency: Some("town".to_owned().into()),
             until,
             reason: "works".into(),
+            ..Silence::default()
         });
         rig.run(20 * MINUTE, |_| down());
         rig.run_healthy(&city, HOUR);

@@ -251,7 +251,7 @@ impl Desk {
     async fn silence(&self, until: i64) {
         let (agency, reason) = ("town".to_owned().into(), "works".to_owned());
         let silence =
-            Silence { id: "1".into(), agency, kind: None, incident: None, until: at(until), reason };
+            Silence { id: "1".into(), agency: Some(agency), until: at(until), reason, ..Silence::default() };
         self.store.add_silence(&silence).await.unwrap();
     }
 

@@ -101,7 +101,7 @@ pub(super) async fn incident(robot: App, Path(id): Path<String>) -> Answer {
     let response = IncidentInFull {
         incident: IncidentResponse::of(&case),
         finding: &case.incident.finding,
-        timeline: &case.incident.timeline,
+        timeline: &crate::robot::timeline(&robot.store, &case, Time::now()).await?,
         reports: robot.store.reports_on(&id).await?,
     };
     Ok(Json(response).into_response())

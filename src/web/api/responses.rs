@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::model::{
     Agency, AgencyId, Feed, FeedId, FeedKind, Finding, Milestone, Outline, RuleId, State, Status, Time,
 };
-use crate::notify::{Acknowledgement, Told};
+use crate::notify::{Acknowledgement, Party, Told};
 use crate::store::{FeedStatus, IncidentRecord, ReportRow};
 use crate::watch::Level;
 
@@ -83,12 +83,20 @@ pub struct IncidentResponse<'a> {
     told: Vec<Hearer<'a>>,
     waiting: Option<&'a str>,
     acknowledged: Option<&'a Acknowledgement>,
+    acknowledged_by: Acknowledgements<'a>,
+    outage: &'a str,
+}
+
+#[derive(Serialize)]
+struct Acknowledgements<'a> {
+    ops: &'a Option<Acknowledgement>,
+    agency: &'a Option<Acknowledgement>,
+    vendor: &'a Option<Acknowledgement>,
 }
 
 #[derive(Serialize)]
 struct Hearer<'a> {
-    /// `agency` or `ops`.
-    to: &'static str,
+    to: Party,
     address: &'a str,
     at: Time,
 }
@@ -96,15 +104,21 @@ struct Hearer<'a> {
 impl<'a> IncidentResponse<'a> {
     pub fn of(record: &'a IncidentRecord) -> Self {
         let hearer = |told: &'a Told| Hearer {
-            to: if told.recipient.agency.is_some() { "agency" } else { "ops" },
+            to: told.recipient.party(),
             address: &told.recipient.address,
             at: told.at,
         };
         Self {
             outline: record.incident.outline(),
             told: record.heard().map(hearer).collect(),
-            waiting: record.waiting.as_deref(),
-            acknowledged: record.acknowledgement.as_ref(),
+            waiting: record.reason_to_wait(),
+            acknowledged: record.any_acknowledgement(),
+            acknowledged_by: Acknowledgements {
+                ops: &record.handling.by_ops,
+                agency: &record.acknowledgement,
+                vendor: &record.handling.by_vendor,
+            },
+            outage: record.outage(),
         }
     }
 }

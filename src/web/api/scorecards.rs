@@ -10,11 +10,13 @@ use crate::model::Time;
 use crate::web::App;
 use crate::web::answer::Answer;
 use crate::web::pages::agency::find;
+use crate::web::pages::scorecard::vendors_card;
 use crate::web::period::PeriodQuery;
 
 #[derive(Deserialize)]
 pub struct Options {
     agency: Option<String>,
+    vendor: Option<String>,
     #[serde(default)]
     brief: bool,
 }
@@ -25,6 +27,11 @@ struct Response {
 }
 
 pub async fn show(robot: App, Query(options): Query<Options>, Query(period): Query<PeriodQuery>) -> Answer {
+    if let Some(id) = &options.vendor {
+        return Ok(
+            Json(Response { scorecards: vec![vendors_card(&robot, id, &period).await?] }).into_response()
+        );
+    }
     let (setup, now) = (robot.setup(), Time::now());
     let agencies = match options.agency.as_deref().filter(|id| !id.is_empty()) {
         Some(id) => vec![find(&robot, id)?],

@@ -12,9 +12,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::model::{Agency, Cadence, Incident, Time};
-use crate::notify::{Acknowledgement, Consent, Preferences};
+use crate::notify::{Consent, Deed, Party, Preferences};
 use crate::render::{Action, Link, Locale};
-use crate::robot::Robot;
+use crate::robot::{Declined, Desk, Robot};
+use crate::store::IncidentFilter;
 use crate::web::answer::{Answer, Refusal, render};
 use crate::web::pages::incident::field;
 use crate::web::pages::views::{Explained, explained};
@@ -57,10 +58,24 @@ async fn open(robot: &Robot, action: &str, token: &str) -> Result<Opened, Refusa
     let unknown = || Refusal::not_found("link, or it has expired");
     let link =
         robot.store.link(token).await?.filter(|link| link.action.name() == action).ok_or_else(unknown)?;
-    let incident = match &link.incident {
+    let mut incident = match &link.incident {
         Some(id) => Some(robot.store.case(id).await?.ok_or_else(unknown)?.incident),
         None => None,
     };
+    // An acknowledgement is of the whole outage, which may outlast the incident that the link was made for.
+    if link.action == Action::Acknowledge
+        && link.recipient.party() != Party::Agency
+        && let Some(ended) = incident.as_ref().filter(|it| !it.is_open())
+    {
+        let others = IncidentFilter { with: Some(&ended.id), ..IncidentFilter::open() };
+        incident = robot
+            .store
+            .incidents(&others)
+            .await?
+            .into_iter()
+            .find(|it| it.agency != ended.agency)
+            .or(incident);
+    }
     let agency = link.recipient.agency.as_deref().and_then(|id| robot.setup().config.agency(id).cloned());
     Ok(Opened { link, agency, incident })
 }
@@ -82,7 +97,10 @@ impl Opened {
             templates: &setup.templates,
             language: self.agency.as_ref().map_or("en", |agency| &agency.language),
         };
-        let name = self.agency.as_ref().map_or(self.agency_id(), |agency| &agency.name);
+        let vendor =
+            self.link.recipient.agency.as_ref().and_then(|id| setup.config.vendors.get(id.vendor()?));
+        let name = self.agency.as_ref().map(|it| &it.name).or(vendor.map(|it| &it.name));
+        let name = name.map_or(self.agency_id(), String::as_str);
         let about = json!({ "agency": name, "address": self.link.recipient.address, "at": self.incident.as_ref().map(|it| it.proof.at.whole_seconds()) });
         let words = [
             "incidents",
@@ -173,11 +191,13 @@ fn preferences(form: &[u8]) -> Result<Preferences, Refusal> {
 pub(super) async fn act(robot: App, Path((action, token)): Path<(String, String)>, form: Bytes) -> Answer {
     let (opened, store, now) = (open(&robot, &action, &token).await?, &robot.store, Time::now());
     let (agency, address) = (opened.agency_id(), &opened.link.recipient.address);
+    let setup = robot.setup();
+    let desk = Desk::new(store, &setup.config, Some(address), now);
     match (opened.link.action, &opened.incident) {
         (Action::Subscribe, _) => store.set_consent(agency, address, Consent::Subscribed).await?,
         (Action::Unsubscribe, _) => {
             store.set_consent(agency, address, Consent::Unsubscribed).await?;
-            for other in store.other_ids(&robot.setup().config, agency, address).await? {
+            for other in store.other_ids(&setup.config, agency, address).await? {
                 store.set_consent(&other, address, Consent::Unsubscribed).await?;
             }
         }
@@ -187,15 +207,21 @@ pub(super) async fn act(robot: App, Path((action, token)): Path<(String, String)
         }
         _ if opened.has_ended() => return opened.page(&robot, "ended", Content::Nothing {}),
         (Action::Acknowledge, Some(incident)) => {
-            store.acknowledge(&incident.id, &Acknowledgement { at: now, by: address.clone() }).await?
+            let deed = match opened.link.recipient.party() {
+                Party::Ops => Deed::Acknowledge,
+                Party::Agency => Deed::AgencyAcknowledge,
+                Party::Vendor => Deed::VendorAcknowledge,
+            };
+            desk.act(&incident.id, deed, "", false).await?;
         }
-        (Action::Recheck, Some(incident)) => {
-            if !store.ask_recheck(&incident.feed, now).await? {
+        (Action::Recheck, Some(incident)) => match desk.act(&incident.id, Deed::Recheck, "", false).await {
+            Err(Declined::Untimely(_)) => {
                 let mut response = opened.page(&robot, "recheck_limited", Content::Nothing {})?;
                 *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
                 return Ok(response);
             }
-        }
+            done => drop(done?),
+        },
     }
     opened.page(&robot, &format!("{action}_done"), Content::Nothing {})
 }

@@ -1,14 +1,15 @@
 //! What is hurting most riders right now, and who has been told.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use axum::extract::Query;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::views::{IncidentRow, Standing, Statuses, agency_standing, ago, incident_row};
-use crate::model::{Agency, Blame, FeedKind, Time, Topic};
+use super::views::{IncidentRow, Standing, Statuses, agency_standing, ago, incident_row, outage_row};
+use crate::model::{Agency, Blame, FeedKind, Incident, Time, Topic};
 use crate::store::{Hour, IncidentFilter, IncidentRecord};
 use crate::web::App;
 use crate::web::answer::{Answer, render};
@@ -93,6 +94,19 @@ fn agency_row<'a>(agency: &'a Agency, standing: Standing, statuses: &Statuses, n
     }
 }
 
+/// An outage of several agencies is one row, and any other incident is its own. Ranked, as `cases` are.
+fn in_rows<'a>(cases: &[&'a IncidentRecord]) -> Vec<Vec<&'a IncidentRecord>> {
+    let mut by_outage = cases.iter().copied().into_group_map_by(|case| case.outage());
+    by_outage.retain(|_, group| !group.iter().map(|case| &case.incident.agency).all_equal());
+    let row = |case: &&'a IncidentRecord| match by_outage.get(case.outage()) {
+        Some(group) => (group[0].incident.id == case.incident.id).then(|| group.clone()),
+        None => Some(vec![*case]),
+    };
+    let rank =
+        |row: &Vec<&IncidentRecord>| Incident::total(row.iter().map(|case| &case.incident), Incident::rank);
+    cases.iter().filter_map(row).sorted_by_cached_key(|row| Reverse(rank(row))).collect()
+}
+
 pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let (setup, store, now, open) = (robot.setup(), &robot.store, Time::now(), IncidentFilter::open());
     let config = &setup.config;
@@ -108,6 +122,8 @@ pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let is_named = |agency: &Agency| {
         agency.id.to_lowercase().contains(&wanted) || agency.name.to_lowercase().contains(&wanted)
     };
+    let acknowledged: HashSet<_> =
+        cases.iter().filter(|it| it.any_acknowledgement().is_some()).map(|it| it.outage()).collect();
     let passes = |case: &&IncidentRecord| {
         let incident = &case.incident;
         let is_found = wanted.is_empty()
@@ -116,12 +132,12 @@ pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
             || config.agency(&incident.agency).is_some_and(|it| is_named(it));
         is_found
             && (search.show != "partners" || incident.impact.partner)
-            && (search.show != "unacknowledged" || case.acknowledgement.is_none())
+            && (search.show != "unacknowledged" || !acknowledged.contains(case.outage()))
     };
     let shown: Vec<_> = cases.iter().filter(passes).collect();
-    let troubled: std::collections::HashSet<_> = shown.iter().map(|case| &case.incident.agency).collect();
-    let (ours, theirs): (Vec<&IncidentRecord>, Vec<&IncidentRecord>) =
-        shown.iter().partition(|case| case.incident.blame == Blame::Operator);
+    let troubled: HashSet<_> = shown.iter().map(|case| &case.incident.agency).collect();
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        in_rows(&shown).into_iter().partition(|row| row[0].incident.blame == Blame::Operator);
 
     let standings: Vec<_> =
         config.agencies.iter().map(|agency| (agency, agency_standing(agency, &statuses, now))).collect();
@@ -140,12 +156,15 @@ pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let pages = listed.len().max(theirs.len()).max(ours.len()).div_ceil(PER_PAGE).max(1);
     let page = search.page.clamp(1, pages);
     let skip = (page - 1) * PER_PAGE;
-    let rows = |cases: Vec<_>| {
+    let rows = |cases: Vec<Vec<_>>| {
         cases
             .into_iter()
             .skip(skip)
             .take(PER_PAGE)
-            .map(|case| incident_row(config, case, &silences, now))
+            .map(|row| match row[..] {
+                [case] => incident_row(config, case, &silences, now),
+                _ => outage_row(config, &row, &silences, now),
+            })
             .collect::<Vec<_>>()
     };
     let page_link = |page: usize| {
@@ -161,14 +180,9 @@ pub async fn show(robot: App, Query(search): Query<Search>) -> Answer {
     let view = Overview {
         search: &search,
         is_filtered: !wanted.is_empty() || !search.show.is_empty(),
-        riders: agencies_fault()
-            .map(|it| (&it.agency, it.riders_affected_now()))
-            .into_grouping_map()
-            .max()
-            .values()
-            .sum::<u64>(),
+        riders: Incident::total(agencies_fault(), Incident::riders_affected_now),
         open: agencies_fault().count(),
-        untold: cases.iter().filter(|case| case.waiting.is_some()).count(),
+        untold: cases.iter().filter(|case| case.reason_to_wait().is_some()).count(),
         healthy: standings.iter().filter(|(_, standing)| *standing <= Standing::Healthy).count(),
         total: standings.len(),
         theirs: rows(theirs),

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::agency::find;
 use super::views::clock;
-use crate::measure::scorecard::Period;
+use crate::measure::scorecard::{Period, Scorecard};
 use crate::model::{Agency, Time};
 use crate::render::{CardView, Locale, Templates, days_csv};
+use crate::robot::Robot;
 use crate::web::App;
 use crate::web::answer::{Answer, Refusal, attachment, render};
 use crate::web::period::{NavLink, PeriodQuery, period_links};
@@ -139,4 +140,30 @@ pub async fn revoke(robot: App, Path(id): Path<String>, Form(form): Form<Revocat
         return Err(Refusal::not_found("link; it may have been revoked already"));
     }
     Ok(Redirect::to("../scorecard#share").into_response())
+}
+
+#[derive(Serialize)]
+struct VendorPage {
+    cards: [CardView; 1],
+    links: Vec<NavLink>,
+}
+
+pub async fn vendors_card(robot: &Robot, id: &str, period: &PeriodQuery) -> Result<Scorecard, Refusal> {
+    let (setup, now) = (robot.setup(), Time::now());
+    let vendor = setup.config.vendors.get(id).ok_or_else(|| Refusal::not_found("vendor"))?;
+    let card = robot.store.vendor_scorecard(&setup.config, vendor, period.read(now)?, now).await?;
+    card.ok_or_else(|| Refusal::not_found("scorecard, since the vendor provides no feed"))
+}
+
+pub async fn of_vendor(
+    robot: App,
+    Path(id): Path<String>,
+    Query(period): Query<PeriodQuery>,
+    Query(language): Query<LanguageQuery>,
+) -> Answer {
+    let (card, setup) = (vendors_card(&robot, &id, &period).await?, robot.setup());
+    let asked = language.language.as_deref().filter(|language| setup.templates.speaks(language));
+    let locale = Locale { templates: &setup.templates, language: asked.unwrap_or("en") };
+    let links = page_links(locale, &period, card.window.period, &card.window.zone, Time::now());
+    render(&robot, "scorecard", 2, VendorPage { cards: [CardView::of(locale, &card)], links })
 }

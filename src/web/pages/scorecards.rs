@@ -77,6 +77,8 @@ struct TablePage<'a> {
     links: Vec<NavLink>,
     columns: Vec<Heading>,
     rows: Vec<Row<'a>>,
+    /// The id and the name of each.
+    vendors: Vec<[&'a str; 2]>,
 }
 
 #[derive(Serialize)]
@@ -142,6 +144,7 @@ pub async fn show(robot: App, Query(period): Query<PeriodQuery>, Query(sorting):
         links: period_links(locale, period_in(zone), now.date_in(zone), ""),
         columns: COLUMNS.into_iter().map(heading).collect(),
         rows: rows.into_iter().map(|(agency, card)| row(agency, card)).collect(),
+        vendors: config.vendors.list.iter().map(|it| [it.id.as_str(), &it.name]).collect(),
         query,
     };
     render(&robot, "scorecards", 0, view)

@@ -6,9 +6,10 @@ use serde::Serialize;
 use crate::config::Config;
 use crate::model::text::span;
 use crate::model::{
-    Agency, Blame, Cause, Diagnosis, Ending, FeedKind, Finding, IncidentState, RuleId, Severity, State, Time,
+    Agency, Blame, Cause, Diagnosis, Ending, FeedKind, Finding, Incident, IncidentState, RuleId, Severity,
+    State, Time,
 };
-use crate::notify::Silence;
+use crate::notify::{Party, Silence};
 use crate::rules::Rule;
 use crate::store::{FeedStatus, IncidentRecord};
 
@@ -39,14 +40,27 @@ pub struct IncidentRow<'a> {
     state: &'static str,
     told_agency: Vec<&'a str>,
     told_ops: Vec<&'a str>,
+    told_vendor: Vec<&'a str>,
+    /// For a row that stands for several agencies' incidents.
+    outage: Option<OutageOfRow<'a>>,
     waiting: Option<&'a str>,
     acknowledged: Option<Acknowledged<'a>>,
     silence: Option<Silenced<'a>>,
 }
 
 #[derive(Serialize)]
+struct OutageOfRow<'a> {
+    id: &'a str,
+    provider: &'a str,
+    /// Their names, by rank.
+    agencies: Vec<&'a str>,
+    agencies_told: usize,
+}
+
+#[derive(Serialize)]
 struct Acknowledged<'a> {
     by: &'a str,
+    is_by_ops: bool,
     ago: String,
 }
 
@@ -54,6 +68,48 @@ struct Acknowledged<'a> {
 struct Silenced<'a> {
     until: String,
     reason: &'a str,
+    agency_only: bool,
+    /// What else it holds, if it is not the incident's own.
+    scope: Option<String>,
+}
+
+/// One row for `cases`, which are ranked and of one outage.
+pub fn outage_row<'a>(
+    config: &'a Config,
+    cases: &[&'a IncidentRecord],
+    silences: &'a [Silence],
+    now: Time,
+) -> IncidentRow<'a> {
+    let mut rows = cases.iter().map(|case| incident_row(config, case, silences, now)).collect_vec();
+    let incidents = || cases.iter().map(|case| &case.incident);
+    let outage = OutageOfRow {
+        id: cases[0].outage(),
+        provider: config
+            .vendors
+            .provider(&cases[0].incident.feed)
+            .map_or("one host", |provider| provider.name()),
+        agencies: rows.iter().unique_by(|row| row.agency).map(|row| row.name).collect(),
+        agencies_told: rows
+            .iter()
+            .filter(|row| !row.told_agency.is_empty())
+            .unique_by(|row| row.agency)
+            .count(),
+    };
+    let is_all_silenced = rows.iter().all(|row| row.silence.is_some() || !row.open);
+    IncidentRow {
+        outage: Some(outage),
+        riders: Incident::total(incidents(), Incident::riders_affected),
+        riders_now: Incident::total(incidents(), Incident::riders_affected_now),
+        told_vendor: rows.iter().flat_map(|row| &row.told_vendor).copied().unique().collect(),
+        told_ops: rows.iter().flat_map(|row| &row.told_ops).copied().unique().collect(),
+        waiting: rows.iter().find_map(|row| row.waiting),
+        acknowledged: rows
+            .iter_mut()
+            .filter_map(|row| row.acknowledged.take())
+            .min_by_key(|it| !it.is_by_ops),
+        silence: if is_all_silenced { rows[0].silence.take() } else { None },
+        ..rows.swap_remove(0)
+    }
 }
 
 pub fn incident_row<'a>(
@@ -63,8 +119,8 @@ pub fn incident_row<'a>(
     now: Time,
 ) -> IncidentRow<'a> {
     let incident = &case.incident;
-    let told = |to_agency: bool| {
-        let told = case.heard().filter(|it| it.recipient.agency.is_some() == to_agency);
+    let told = |party: Party| {
+        let told = case.heard().filter(|it| it.recipient.party() == party);
         told.map(|it| it.recipient.address.as_str()).unique().collect::<Vec<_>>()
     };
     IncidentRow {
@@ -90,17 +146,22 @@ pub fn incident_row<'a>(
             IncidentState::Recovering => "recovering",
             IncidentState::Undecided => "not yet recovered",
         },
-        told_agency: told(true),
-        told_ops: told(false),
-        waiting: case.waiting.as_deref(),
-        acknowledged: case
-            .acknowledgement
-            .as_ref()
-            .map(|it| Acknowledged { by: &it.by, ago: ago(it.at, now) }),
-        silence: silences
-            .iter()
-            .find(|it| it.covers(incident, now))
-            .map(|it| Silenced { until: clock(it.until), reason: &it.reason }),
+        told_agency: told(Party::Agency),
+        told_ops: told(Party::Ops),
+        told_vendor: told(Party::Vendor),
+        outage: None,
+        waiting: case.reason_to_wait(),
+        acknowledged: case.any_acknowledgement().map(|it| Acknowledged {
+            by: &it.by,
+            is_by_ops: case.handling.by_ops.is_some(),
+            ago: ago(it.at, now),
+        }),
+        silence: silences.iter().find(|it| it.covers(incident, now)).map(|it| Silenced {
+            until: clock(it.until),
+            reason: &it.reason,
+            agency_only: it.agency_only,
+            scope: it.incident.is_none().then(|| it.scope()),
+        }),
     }
 }
 

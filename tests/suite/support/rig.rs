@@ -356,7 +356,7 @@ impl Rig {
         self.reporter
             .reports
             .iter()
-            .filter(|it| it.to == to && it.kind != ReportKind::Reminder)
+            .filter(|it| it.to.to_string() == to && it.kind != ReportKind::Reminder)
             .map(|it| &*it.kind.to_string().leak())
             .collect()
     }
