@@ -72,7 +72,8 @@ fn mime(config: &Config, outgoing: &Outgoing) -> Result<lettre::Message, Undeliv
 /// The name is the same on every attempt, so that a repeat overwrites.
 pub fn write_eml(config: &Config, outgoing: &Outgoing, folder: &Path) -> Result<PathBuf, Undelivered> {
     let message = mime(config, outgoing)?.formatted();
-    let to: String = outgoing.recipient.agency.as_deref().unwrap_or("ops").chars().take(40).collect();
+    let to: String =
+        outgoing.recipient.agency.as_deref().unwrap_or("ops").replace(':', "-").chars().take(40).collect();
     let unique: String = outgoing.id.chars().take(8).collect();
     let path = folder.join(format!(
         "{}-{to}-{}-{unique}.eml",

@@ -64,7 +64,7 @@ fn stated_call(update: &StopTimeUpdate) -> TimedCall {
         _ if update.is_served() && event.is_some() => CallStatus::Predicted,
         _ => CallStatus::NoData,
     };
-    let event = event.filter(|_| status == CallStatus::Predicted);
+    let event = if status == CallStatus::Predicted { event } else { None };
     TimedCall {
         stop_id: update.stop_id.clone().filter(|id| !id.is_empty()),
         sequence: update.stop_sequence,
@@ -117,7 +117,7 @@ pub fn timed_calls(
     }
     // Beside stop updates, the delay of the whole trip would only be laid on stops that it has passed.
     let has_updates = updates.iter().any(Option::is_some);
-    let mut carried = update.and_then(|it| it.update?.delay).filter(|_| !has_updates).map(i64::from);
+    let mut carried = if has_updates { None } else { update.and_then(|it| it.update?.delay).map(i64::from) };
     let mut calls = Vec::with_capacity(updates.len() + strays.len());
     for (call, due) in due_times(timetable, start).into_iter().enumerate() {
         let (stated, is_last) = (updates[call].as_ref().map(stated_call), call + 1 == updates.len());

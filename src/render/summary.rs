@@ -140,9 +140,11 @@ impl<'a, 'b> Summariser<'a, 'b> {
                 &json!({ "news": news, "headline": self.headline(entry), "riders": riders, "ours": is_ours }),
             )
         };
-        let section =
-            Section { paragraphs: entries.iter().take(LISTED * 2).map(line).collect(), ..Section::default() };
-        if entries.is_empty() { Vec::new() } else { vec![section] }
+        let mut paragraphs = entries.iter().take(LISTED * 2).map(line).collect_vec();
+        let left_out = entries.len() - paragraphs.len();
+        paragraphs
+            .extend((left_out > 0).then(|| self.locale.with("ops.more", &json!({ "count": left_out }))));
+        if entries.is_empty() { Vec::new() } else { vec![Section { paragraphs, ..Section::default() }] }
     }
 
     /// A chat cuts a long text short, so the news comes first, and what was known takes little room.

@@ -53,10 +53,7 @@ impl Request {
 
     fn silence(&self, target: Option<String>) -> Result<SilenceRequest, Refusal> {
         let time = |text: &Option<String>| {
-            text.as_deref()
-                .map(str::parse::<Time>)
-                .transpose()
-                .map_err(|it| Refusal::bad_request(it.to_string()))
+            text.as_deref().map(str::parse::<Time>).transpose().map_err(Refusal::bad_request)
         };
         Ok(SilenceRequest {
             target,

@@ -181,10 +181,10 @@ fn webhooks_are_valid_json_within_each_services_limit() {
     };
     insta::assert_snapshot!(without_tokens(&with_agencies(1).concat()));
     let [generic, slack, telegram] =
-        with_agencies(60).map(|body| serde_json::from_str::<Value>(&body).unwrap());
+        with_agencies(80).map(|body| serde_json::from_str::<Value>(&body).unwrap());
     let length = |body: &Value| body["text"].as_str().unwrap().encode_utf16().count();
     assert!(length(&slack) <= 4000 && length(&telegram) <= 4096 && length(&generic) > 4096);
-    assert_eq!(generic["incidents"].as_array().unwrap().len(), 60);
+    assert_eq!(generic["incidents"].as_array().unwrap().len(), 80);
 }
 
 #[test]
