@@ -203,6 +203,7 @@ fn a_new_address_that_serves_far_fewer_runs_fails_in_every_format() {
         let ran = change(&server, &all, &few, &format!("--allow-private --format {format}")).exits(1);
         assert_has(ran.stdout, "serves 5 runs, where the old one serves 20");
     }
+    change(&server, &all, &format!("{{ url: '{few}', minimum_trips: 1000 }}"), "--allow-private").exits(1);
     change(&server, &all, &most, "--allow-private").exits(0);
     change(&server, &few, &all, "--allow-private").exits(0);
 }
@@ -215,6 +216,8 @@ fn a_change_by_which_less_is_watched_is_said_and_fails_only_under_strict() {
     for (agency, words) in [
         ("mute: [slow-response]", "its schedule is removed"),
         ("schedule: gtfs.zip, mute: [slow-response, stale]", "`stale` is muted"),
+        ("schedule: gtfs.zip, open_after: 300d", "`open_after` is loosened"),
+        ("schedule: gtfs.zip, maintenance: [{ cron: '0 2 * * *', for: 1h }]", "new `maintenance`"),
         ("schedule: gtfs.zip, severity: { empty: warning }", "`empty` is lowered to warning"),
     ] {
         scratch.write("feeds.yaml", file(agency));

@@ -8,7 +8,7 @@ use super::results::Results;
 use crate::check::Row;
 use crate::config::Config;
 use crate::model::text::counted;
-use crate::model::{Agency, AgencyId, Feed, FeedId, FeedKind, FindingKind, RuleSetting, Status};
+use crate::model::{Agency, AgencyId, Feed, FeedId, FeedKind, FindingKind, RuleSetting, Settings, Status};
 use crate::rules::Rule;
 
 /// A change by which less is watched. It may be meant, so it fails only under `--strict`.
@@ -42,6 +42,22 @@ fn quieter_rules(feed: &Feed, before: Option<&Feed>) -> Vec<String> {
     quieter.collect()
 }
 
+fn looser_settings(new: &Settings, old: &Settings) -> Vec<String> {
+    let raised = [
+        ("stale_after", new.stale_after > old.stale_after),
+        ("open_after", new.open_after > old.open_after),
+        ("minimum_trips", new.minimum_trips > old.minimum_trips),
+        ("trip_threshold", new.trip_threshold > old.trip_threshold),
+        ("stop_threshold", new.stop_threshold > old.stop_threshold),
+        ("stale_threshold", new.stale_threshold > old.stale_threshold),
+        ("unreliable_threshold", new.unreliable_threshold > old.unreliable_threshold),
+        ("coverage_threshold", new.coverage_threshold < old.coverage_threshold),
+        ("only_deviations", new.only_deviations && !old.only_deviations),
+    ];
+    let loosened = raised.into_iter().filter(|(_, is_looser)| *is_looser);
+    loosened.map(|(name, _)| format!("`{name}` is loosened, so fewer faults are reported")).collect()
+}
+
 /// For those of `agencies` that the base file has too, and with `is_whole`, for those that are gone.
 pub(super) fn cautions(agencies: &[Arc<Agency>], old: &Config, is_whole: bool) -> Vec<Caution> {
     let mut cautions = Vec::new();
@@ -63,12 +79,18 @@ pub(super) fn cautions(agencies: &[Arc<Agency>], old: &Config, is_whole: bool) -
             };
             caution(agency.feeds.first(), message);
         }
+        if agency.maintenance.iter().any(|it| before.is_none_or(|before| !before.maintenance.contains(it))) {
+            caution(agency.feeds.first(), "it has new `maintenance`, during which nobody is told".to_owned());
+        }
         let quieter = agency.feeds.iter().flat_map(|feed| {
             // What a new feed takes from the defaults of the base file is nothing new.
             let model = before.and_then(|it| counterpart(feed, it).or(it.feeds.first()));
             let is_usual =
                 model.is_none() && old.feeds().any(|(_, it)| it.settings.rules == feed.settings.rules);
-            let messages = if is_usual { Vec::new() } else { quieter_rules(feed, model) };
+            let mut messages = if is_usual { Vec::new() } else { quieter_rules(feed, model) };
+            let same_kind = before.and_then(|it| counterpart(feed, it));
+            messages
+                .extend(same_kind.into_iter().flat_map(|it| looser_settings(&feed.settings, &it.settings)));
             messages.into_iter().map(move |message| (feed, message))
         });
         for (feed, message) in quieter.unique_by(|(_, message)| message.clone()) {
@@ -105,7 +127,7 @@ fn shortfall(new: &[&Row], old: &[&Row]) -> Option<String> {
         ((_, now), (_, before)) => (now, before, "trip"),
     };
     let is_known = new.iter().all(|row| row.judgement.has_snapshot || failure(row).is_some());
-    let minimum = new.first()?.feed().settings.minimum_trips as usize;
+    let minimum = old.first()?.feed().settings.minimum_trips as usize;
     (is_known && now * 2 <= before && before - now >= minimum)
         .then(|| format!("the new address serves {}, where the old one serves {before}", counted(now, noun)))
 }
