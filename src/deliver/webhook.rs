@@ -11,6 +11,7 @@ use url::Url;
 use super::{Obstacle, Undelivered};
 use crate::config::Config;
 use crate::model::text::lossy;
+use crate::notify::ReportKind;
 use crate::render::Outgoing;
 
 async fn send(config: &Config, request: impl FnOnce(Client) -> RequestBuilder) -> anyhow::Result<Response> {
@@ -62,6 +63,8 @@ pub(super) async fn post(config: &Config, outgoing: &Outgoing) -> Result<String,
     // 407 is our proxy's.
     let obstacle = match status.as_u16() {
         407 | 408 | 425 | 429 | 500.. => Obstacle::Later(Duration::from_secs(seconds.min(3600))),
+        // A page that is never resolved stays open for good.
+        _ if webhook.format.is_pager() && outgoing.kind == ReportKind::Closed => later,
         _ => Obstacle::Message,
     };
     let explanation = lossy(&body).split_whitespace().join(" ");

@@ -23,6 +23,8 @@ pub struct Envelope {
     pub zone: Option<String>,
     /// Whether it is a contact's one report.
     pub invites: bool,
+    /// The agencies on which it is a first report that ops have not released.
+    pub unreviewed: Vec<AgencyId>,
     /// What the recipient had heard before, which holds again if the message is withdrawn.
     pub earlier: Vec<(IncidentId, Told)>,
 }
@@ -140,6 +142,10 @@ impl Letter<'_> {
         };
         if !is_wanted {
             return Clearance::Never("the subscriber no longer wants this kind of mail");
+        }
+        let mut unreviewed = self.envelope.unreviewed.iter().filter_map(|id| config.agency(id));
+        if unreviewed.any(|agency| agency.mail != AgencyMail::On) {
+            return Clearance::Never("first reports no longer go by themselves");
         }
         let binding =
             ledger.silences.iter().filter(|it| !(it.agency_only && self.recipient.party() == Party::Ops));

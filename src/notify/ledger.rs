@@ -242,6 +242,11 @@ impl Ledger {
         }
     }
 
+    pub(super) fn told_of<'a>(&'a self, incident: &'a Incident) -> impl Iterator<Item = &'a Told> {
+        let from_it = self.told.range((incident.id.clone(), String::new())..);
+        from_it.take_while(|((id, _), _)| *id == incident.id).map(|(_, told)| told)
+    }
+
     /// What the recipient with this key last heard, unless that was its end.
     pub(super) fn following(&self, incident: &Incident, key: &str) -> Option<&Told> {
         self.told.get(&(incident.id.clone(), key.to_owned())).filter(|told| !told.ended)

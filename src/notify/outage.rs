@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::Ledger;
+use super::{Ledger, Told};
 use crate::config::{Config, Provider};
 use crate::model::{Blame, Incident, IncidentId, RuleId, Time};
 
@@ -41,11 +41,27 @@ fn likeness<'a>(
     Some((config.vendors.provider(&incident.feed)?.key(), incident.blame, incident.proof.has_passed, rule))
 }
 
-/// The outage of each open incident that has none yet.
+/// Whether it has come back by itself, after its outage was over, and nobody has heard that yet.
+fn starts_afresh(config: &Config, ledger: &Ledger, incident: &Incident) -> bool {
+    let is_pager =
+        |told: &Told| config.ops.webhook(&told.recipient.address).is_some_and(|it| it.format.is_pager());
+    let is_going_on = |other: &Incident| {
+        let mut following = ledger.told_of(other).filter(|told| !told.ended);
+        let is_paged_or_known =
+            following.any(|told| is_pager(told) || (other.is_open() && told.at >= other.episode.opened_at));
+        is_paged_or_known || (other.is_open() && other.earlier_episodes.is_empty())
+    };
+    let mut companions =
+        ledger.incidents.values().filter(|it| ledger.outage_of(it) == ledger.outage_of(incident));
+    !is_going_on(incident) && !companions.any(is_going_on)
+}
+
+/// The outage of each open incident that has none yet, or has outlived its own.
 pub(super) fn place_new(config: &Config, ledger: &Ledger) -> BTreeMap<IncidentId, IncidentId> {
     let open = ledger.incidents.values().filter(|incident| incident.is_open());
     let by_start = open.sorted_by_key(|it| (it.episode.opened_at, &it.id));
-    let (placed, new): (Vec<_>, Vec<_>) = by_start.partition(|it| ledger.outages.contains_key(&it.id));
+    let (placed, new): (Vec<_>, Vec<_>) =
+        by_start.partition(|it| ledger.outages.contains_key(&it.id) && !starts_afresh(config, ledger, it));
     let mut known = HashMap::<_, Vec<(&IncidentId, Time)>>::new();
     for incident in placed.into_iter().unique_by(|it| ledger.outage_of(it)) {
         known
@@ -64,6 +80,7 @@ pub(super) fn place_new(config: &Config, ledger: &Ledger) -> BTreeMap<IncidentId
         alike.extend(outage.is_none().then_some((&incident.id, opened_at)));
         places.insert(incident.id.clone(), outage.unwrap_or(&incident.id).clone());
     }
+    places.retain(|incident, outage| ledger.outages.get(incident) != Some(outage));
     places
 }
 

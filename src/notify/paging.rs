@@ -6,7 +6,7 @@ use super::addressee::Addressee;
 use super::plan::Planner;
 use super::{Item, News, Party, Report};
 use crate::config::{Webhook, WebhookFormat};
-use crate::model::Incident;
+use crate::model::{Incident, Time};
 
 /// Alertmanager forgets an alert when this is over, or when it restarts, so it is told again well before.
 pub const ALERT_LASTS: Duration = Duration::from_hours(4);
@@ -22,9 +22,21 @@ impl Planner<'_> {
         let refused_at = known().filter_map(told).map(|it| it.at).max();
         let open = outage.iter().copied().filter(|it| it.is_open() && self.hold(it, Party::Ops).is_none());
         let open: Vec<_> = open.collect();
+        let has_come_back_since = |at: Time| {
+            let back = open
+                .iter()
+                .copied()
+                .filter(|it| !it.earlier_episodes.is_empty() && it.episode.opened_at > at);
+            let was_all = known().all(|it| it.is_open() && it.episode.opened_at <= at);
+            !was_all
+                && back.clone().next().is_some()
+                && Incident::total(back, Incident::riders_affected) >= webhook.min_riders
+        };
         let (news, incidents, due) = match fired_at {
             // Whatever its ending, or the page would never be resolved.
             Some(_) if outage.iter().all(|it| !it.is_open()) => (News::Closed, known().collect(), self.now),
+            // Someone may have resolved the page by hand. If not, the pager takes this for the same one.
+            Some(at) if has_come_back_since(at) => (News::Opened, open, self.now),
             Some(at) if webhook.format == WebhookFormat::Alertmanager => {
                 (News::Reminder, open, at + TOLD_AGAIN_AFTER)
             }

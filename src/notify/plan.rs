@@ -242,8 +242,7 @@ impl<'a> Planner<'a> {
             }
         }
         for incident in incidents.iter().filter(|incident| incident.is_open()) {
-            let from_it = self.ledger.told.range((incident.id.clone(), String::new())..);
-            let mut about_it = from_it.take_while(|((id, _), _)| *id == incident.id).map(|(_, told)| told);
+            let mut about_it = self.ledger.told_of(incident);
             let has_heard =
                 about_it.any(|it| it.recipient.party() == Party::Agency && !it.ended && !it.was_refused);
             let mut told_now = self.plan.reports[planned..].iter().flat_map(|report| &report.items);
@@ -354,6 +353,12 @@ impl<'a> Planner<'a> {
         for incident in report.items.iter().map(|item| &item.incident).chain(&report.also_open) {
             report.outages.insert(incident.id.clone(), self.outages.of(incident).clone());
             report.in_review.extend(self.plan.in_review.get(&incident.id).cloned());
+        }
+        if report.recipient.party() != Party::Ops {
+            let first =
+                report.items.iter().filter(|item| item.earlier.as_ref().is_none_or(|told| told.ended));
+            let unreviewed = first.filter(|item| !self.is_released(&item.incident));
+            report.unreviewed = unreviewed.map(|item| item.incident.agency.clone()).collect();
         }
         if report.recipient.party() != Party::Agency
             && let Some(lead) = report.lead()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Envelope, Outage, Recipient, Subject, Told};
-use crate::model::{FeedKind, Incident, IncidentId, Notice, Time, Topic};
+use crate::model::{AgencyId, FeedKind, Incident, IncidentId, Notice, Time, Topic};
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -24,6 +24,8 @@ pub struct Report {
     pub follows: Vec<String>,
     /// For ops: the incidents whose reports wait for them.
     pub in_review: BTreeSet<IncidentId>,
+    /// For anyone else: the agencies on which it is a first report that ops have not released.
+    pub unreviewed: Vec<AgencyId>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,8 +87,19 @@ impl From<News> for ReportKind {
 
 impl Report {
     pub fn new(at: Time, recipient: Recipient, items: Vec<Item>) -> Self {
-        let (also_open, notices, outages, follows, in_review) = Default::default();
-        Self { at, recipient, items, also_open, notices, invites: false, outages, follows, in_review }
+        let (also_open, notices, outages, follows, in_review, unreviewed) = Default::default();
+        Self {
+            at,
+            recipient,
+            items,
+            also_open,
+            notices,
+            invites: false,
+            outages,
+            follows,
+            in_review,
+            unreviewed,
+        }
     }
 
     /// Its outage, if another agency is in that too.
@@ -119,6 +132,7 @@ impl Report {
             subjects: incidents.map(Subject::of).chain(schedules).collect(),
             zone: Some(zone.unwrap_or_else(|| "UTC".to_owned())),
             invites: self.invites,
+            unreviewed: self.unreviewed.clone(),
             earlier: self
                 .items
                 .iter()

@@ -101,7 +101,7 @@ impl<'a> Desk<'a> {
                     it.incident.blame == Blame::Agency
                         && (in_review.contains(&it.incident.id) || can_be_revived(it))
                 });
-                "no report on it is waiting for review"
+                "no report on it is waiting for review; `status` says what else may hold it"
             }
             Deed::Recheck => {
                 for case in std::mem::take(&mut cases) {

@@ -110,3 +110,18 @@ fn nobody_is_said_to_be_told_until_the_server_has_accepted_the_report() {
     room.accept_all();
     eventually("it to be told", || (robot.await_incident()["told"][0]["to"] == "agency").then_some(()));
 }
+
+#[test]
+fn switching_to_review_takes_a_first_report_back_out_of_the_outbox() {
+    let room = mailroom::Mailroom::start();
+    room.answer(|command, _| (command == "RCPT").then_some("451 later"));
+    let stage = Stage::new(&room.setting(""), SUBSCRIBER);
+    let robot = stage.start();
+    let await_reason =
+        |reason: &str| eventually(reason, || (robot.await_incident()["waiting"] == reason).then_some(()));
+    stage.rename("x:");
+    await_reason("the report is in the outbox");
+    stage.scratch.write("feeds.yaml", stage.yaml(&room.setting("agencies: review"), SUBSCRIBER));
+    await_reason("each first report waits for review");
+    assert_has(stage.scratch.run("status").stdout, "0 reports in the outbox");
+}

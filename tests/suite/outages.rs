@@ -62,6 +62,13 @@ impl Fleet {
         self.reporter.absorb([Effect::Incident(Box::new(incident), None)], minute(at));
     }
 
+    fn relapse(&mut self, mut incident: Incident, at: i64) {
+        incident.earlier_episodes.push(incident.episode);
+        incident.episode.began = minute(at);
+        incident.episode.opened_at = minute(at);
+        self.reporter.absorb([Effect::Incident(Box::new(incident), None)], minute(at));
+    }
+
     fn enter(&mut self, incident: &Incident, deed: Deed, at: i64) {
         self.reporter.advance(minute(at));
         let entry = Entry { at: minute(at), by: "ops".into(), deed, note: String::new() };
@@ -87,6 +94,27 @@ fn an_outage_pages_once_it_is_large_enough_and_resolves_when_its_last_incident_h
     }
     assert_eq!(fleet.sent_to("pager", 60), [(2, Opened, 3), (44, Closed, 3)]);
     assert_eq!(fleet.reporter.ledger.outage_of(&late), &late.id);
+}
+
+#[test]
+fn feeds_that_each_had_a_blip_of_their_own_and_then_fail_together_are_one_outage() {
+    let mut fleet = Fleet::of_acme("", "");
+    let blips = [0, 1, 2].map(|n| {
+        let incident = fleet.fail(n, n as i64 * 10);
+        fleet.end(incident.clone(), Ending::Fixed, n as i64 * 10 + 7);
+        incident
+    });
+    (40..).zip(blips).for_each(|(at, incident)| fleet.relapse(incident, at));
+    assert_eq!(fleet.sent_to("pager", 60), [(42, Opened, 3)]);
+}
+
+#[test]
+fn a_large_relapse_pages_again_while_a_remnant_keeps_the_outage_open() {
+    let mut fleet = Fleet::of_acme("", "");
+    let incidents = [0, 1, 2, 3].map(|n| fleet.fail(n, 0));
+    incidents[..3].iter().for_each(|incident| fleet.end(incident.clone(), Ending::Fixed, 10));
+    incidents[..3].iter().for_each(|incident| fleet.relapse(incident.clone(), 30));
+    assert_eq!(fleet.sent_to("pager", 60), [(0, Opened, 4), (30, Opened, 4)]);
 }
 
 #[test]

@@ -114,6 +114,26 @@ fn a_webhook_gets_its_headers_and_its_secrets_are_not_shown() {
 }
 
 #[test]
+fn a_trigger_in_doubt_outlasts_a_silence_and_a_refused_resolve_is_tried_again() {
+    let pager = Server::start();
+    let url = pager.serve("/page", Reply::status(504));
+    let stage = Stage::new(
+        &format!("ops: {{ webhooks: [{{ url: '{url}', format: pagerduty, routing_key: the-key }}] }}"),
+        "",
+    );
+    let _robot = stage.start();
+    let sent = |action: &str| {
+        pager.requests("/page").iter().filter(|it| it.body.contains(&format!("\"{action}\""))).count()
+    };
+    stage.rename("x:");
+    eventually("a trigger", || (sent("trigger") > 0).then_some(()));
+    stage.scratch.run("silence town --for 1h --reason works").exits(0);
+    pager.on("/page", |request| Reply::status(if request.body.contains("\"resolve\"") { 404 } else { 202 }));
+    stage.mend();
+    eventually("a second resolve", || (sent("resolve") > 1).then_some(()));
+}
+
+#[test]
 #[ignore = "needs prometheus-alertmanager"]
 fn an_incident_fires_and_resolves_in_a_real_alertmanager() {
     let (scratch, receiver, port) = (Scratch::new(), Server::start(), free_port());

@@ -61,6 +61,8 @@ stored!(#[derive(Default)] Envelope for notify::Envelope {
     subjects: Vec<Subject>,
     zone: Option<String>,
     invites: bool,
+    #[serde(default)]
+    unreviewed: Vec<AgencyId>,
     earlier: Vec<(IncidentId, Told)>,
 });
 stored!(Notice for model::Notice { key: String, at: Time, topic: Topic, zone: Option<String> });
