@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Ledger, Told};
+use super::{Ledger, Party, Told};
 use crate::config::{Config, Provider};
 use crate::model::{Blame, Incident, IncidentId, RuleId, Time};
 
@@ -24,6 +24,8 @@ pub struct Outage {
     pub agencies: usize,
     /// Of its open incidents, at their worst.
     pub riders: u64,
+    /// Those who have acknowledged any of them.
+    pub acknowledged_by: Vec<Party>,
 }
 
 impl Outage {
@@ -94,7 +96,11 @@ impl<'a> Outages<'a> {
     /// Each outage's incidents keep the order of `incidents`.
     pub fn new(config: &Config, ledger: &'a Ledger, incidents: &[&'a Incident]) -> Self {
         let describe = |(id, members): (&'a IncidentId, Vec<&'a Incident>)| {
+            let has_acknowledged = |party: &Party| {
+                members.iter().any(|it| it.is_open() && ledger.acknowledgement(it, *party).is_some())
+            };
             let outage = Outage {
+                acknowledged_by: [Party::Ops, Party::Vendor].into_iter().filter(has_acknowledged).collect(),
                 id: id.clone(),
                 provider: members.iter().find_map(|it| config.vendors.provider(&it.feed)).cloned(),
                 agencies: members.iter().unique_by(|it| &it.agency).count(),

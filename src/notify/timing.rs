@@ -47,21 +47,11 @@ impl Planner<'_> {
 
     /// An agency's acknowledgement is good for ops too. Theirs, or a vendor's, is of the whole outage.
     fn is_acknowledged(&self, incident: &Incident, party: Party) -> bool {
-        let of_outage = || {
-            self.outages
-                .companions(incident)
-                .iter()
-                .any(|it| it.is_open() && self.ledger.acknowledgement(it, party).is_some())
-        };
-        let by_agency = self.ledger.acknowledgement(incident, Party::Agency).is_some();
-        match party {
-            Party::Agency => by_agency,
-            _ if !self.outages.of(incident).is_shared() => {
-                self.ledger.acknowledgement(incident, party).is_some() || (by_agency && party == Party::Ops)
-            }
-            Party::Ops => by_agency || of_outage(),
-            Party::Vendor => of_outage(),
-        }
+        let (outage, is_by) =
+            (self.outages.of(incident), |party| self.ledger.acknowledgement(incident, party).is_some());
+        is_by(party)
+            || (party == Party::Ops && is_by(Party::Agency))
+            || (outage.is_shared() && outage.acknowledged_by.contains(&party))
     }
 
     pub(super) fn news(
