@@ -198,6 +198,11 @@ impl Config {
         self.agencies.iter().find(|agency| agency.id.as_str() == id)
     }
 
+    /// Its id, once it has left the configuration.
+    pub fn name_of<'a>(&'a self, agency: &'a str) -> &'a str {
+        self.agency(agency).map_or(agency, |it| &it.name)
+    }
+
     /// The agency with this id, or a message that suggests one.
     pub fn find_agency(&self, id: &str) -> anyhow::Result<&Arc<Agency>> {
         self.agency(id).ok_or_else(|| {

@@ -86,6 +86,10 @@ impl Ops {
         self.webhooks.iter().find(|webhook| webhook.name == name)
     }
 
+    pub fn is_pager(&self, address: &str) -> bool {
+        self.webhook(address).is_some_and(|webhook| webhook.format.is_pager())
+    }
+
     /// With each webhook's name.
     pub fn addresses(&self) -> impl Iterator<Item = &String> {
         self.emails.iter().chain(self.webhooks.iter().map(|webhook| &webhook.name))

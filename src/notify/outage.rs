@@ -45,8 +45,7 @@ fn likeness<'a>(
 
 /// Whether it has come back by itself, after its outage was over, and nobody has heard that yet.
 fn starts_afresh(config: &Config, ledger: &Ledger, incident: &Incident) -> bool {
-    let is_pager =
-        |told: &Told| config.ops.webhook(&told.recipient.address).is_some_and(|it| it.format.is_pager());
+    let is_pager = |told: &Told| config.ops.is_pager(&told.recipient.address);
     let is_going_on = |other: &Incident| {
         let mut following = ledger.told_of(other).filter(|told| !told.ended);
         let is_paged_or_known =

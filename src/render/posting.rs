@@ -60,8 +60,8 @@ fn page<'a>(config: &'a Config, report: &'a Report) -> Option<Page<'a>> {
         .map(|item| &item.incident)
         .filter(|it| outage_of(report, it) == key)
         .collect_vec();
-    let name = |it: &'a Incident| config.agency(&it.agency).map_or(it.agency.as_str(), |agency| &agency.name);
-    let agencies = incidents.iter().unique_by(|it| &it.agency).map(|it| name(it)).collect_vec();
+    let agencies =
+        incidents.iter().unique_by(|it| &it.agency).map(|it| config.name_of(&it.agency)).collect_vec();
     let provider = config.vendors.provider(&first.feed).map(|provider| provider.name().to_owned());
     let source = provider.or_else(|| shown_host(&first.source)).unwrap_or_else(|| first.source.clone());
     let who = match agencies.as_slice() {

@@ -14,10 +14,6 @@ use crate::notify::{News, Report};
 /// The rest are a line each.
 const IN_FULL: usize = 5;
 
-fn name<'a>(config: &'a Config, incident: &'a Incident) -> &'a str {
-    config.agency(&incident.agency).map_or(incident.agency.as_str(), |agency| &agency.name)
-}
-
 fn in_full(locale: Locale, agency: &str, incident: &Incident, links: &mut Links, now: Time) -> Section {
     let mut values = values(locale, agency, incident, now);
     values["close_after"] = locale.span(incident.close_after).into();
@@ -41,8 +37,9 @@ fn in_full(locale: Locale, agency: &str, incident: &Incident, links: &mut Links,
 }
 
 fn in_lines(config: &Config, incidents: &[&Incident]) -> Option<Section> {
-    let line =
-        |it: &&Incident| format!("{}, {}: {} ({})", name(config, it), it.kind, it.finding.rule, it.source);
+    let line = |it: &&Incident| {
+        format!("{}, {}: {} ({})", config.name_of(&it.agency), it.kind, it.finding.rule, it.source)
+    };
     (!incidents.is_empty())
         .then(|| Section { paragraphs: incidents.iter().map(line).collect(), ..Section::default() })
 }
@@ -58,14 +55,14 @@ pub(super) fn for_vendor(
     let told = report.items.iter().map(|item| &item.incident).chain(&report.also_open);
     // By name, since their rank would give away how many users each has.
     let (open, closed): (Vec<_>, Vec<_>) =
-        told.sorted_by_key(|it| (name(config, it), it.kind)).partition(|it| it.is_open());
+        told.sorted_by_key(|it| (config.name_of(&it.agency), it.kind)).partition(|it| it.is_open());
     let shown = if open.is_empty() { &closed } else { &open };
     let (first, since) = (&lead.incident, shown.iter().map(|it| it.episode.began).min().unwrap_or(report.at));
     let words = json!({
         "vendor": vendor.name,
         "agencies": shown.iter().unique_by(|it| &it.agency).count(),
-        "agency": name(config, shown[0]),
-        "problem": locale.problem(name(config, first), first),
+        "agency": config.name_of(&shown[0].agency),
+        "problem": locale.problem(config.name_of(&first.agency), first),
         "is_over": open.is_empty(),
         "address": links.recipient.address,
         "outage": report.outages.get(&first.id).map_or(&first.id, |outage| &outage.id),
@@ -91,7 +88,7 @@ pub(super) fn for_vendor(
     document.buttons.extend(locale.button("acknowledge", acknowledge));
     let (detailed, rest) = open.split_at(open.len().min(IN_FULL));
     let sections =
-        detailed.iter().map(|it| in_full(locale, name(config, it), it, links, report.at)).collect();
+        detailed.iter().map(|it| in_full(locale, config.name_of(&it.agency), it, links, report.at)).collect();
     add_part(&mut document, locale.say("part.incidents"), sections);
     add_part(&mut document, locale.say("vendor.part_rest"), in_lines(config, rest).into_iter().collect());
     add_part(&mut document, locale.say("part.closed"), in_lines(config, &closed).into_iter().collect());

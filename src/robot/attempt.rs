@@ -91,8 +91,7 @@ impl Attempt<'_> {
         let clearance =
             Letter { recipient, kind: *kind, envelope }.clearance(self.config, &ledger, spent, now);
         // The pager may have taken it though it did not say so, and then it must be resolved in its turn.
-        let may_have_paged = attempts > 0
-            && self.config.ops.webhook(&recipient.address).is_some_and(|it| it.format.is_pager());
+        let may_have_paged = attempts > 0 && self.config.ops.is_pager(&recipient.address);
         let clearance = if may_have_paged { Clearance::Go } else { clearance };
         let mut tx = self.lead().await?;
         if self.stop.is_cancelled() || !tx.is_queued(&outgoing.id).await? {

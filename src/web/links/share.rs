@@ -60,7 +60,7 @@ pub async fn show(
     let (agency, setup, now) = (agency_of(&robot, &token).await?, robot.setup(), Time::now());
     let card = robot.store.scorecard(&setup.config, &agency, period.read(now)?, now).await?;
     let statuses = robot.store.statuses(Some(&agency.id)).await?;
-    let locale = language.locale(&setup.templates, &agency);
+    let locale = language.locale(&setup.templates, &agency.language);
     let mut feeds: Vec<_> = agency.feeds.iter().collect();
     feeds.sort_by_key(|feed| feed.kind == FeedKind::Schedule);
     let view = SharedPage {
@@ -91,7 +91,7 @@ pub async fn badge(
     let cards =
         robot.store.scorecards(&setup.config, &agencies, period.read(now)?, Depth::Brief, now).await?;
     let card = cards.first().ok_or_else(|| Refusal::not_found("scorecard"))?;
-    let locale = language.locale(&setup.templates, &agencies[0]);
+    let locale = language.locale(&setup.templates, &agencies[0].language);
     let ((meaning, value), label) = (locale.headline(card), locale.say("card.badge"));
     let width = |text: &str| text.chars().count() * 7 + 14;
     let badge = Badge {

@@ -84,7 +84,7 @@ fn item<'a>(setup: &'a Setup, waiting: &'a Waiting) -> anyhow::Result<Item<'a>> 
     Ok(Item {
         incident: &incident.id,
         agency: &incident.agency,
-        name: setup.config.agency(&incident.agency).map_or(incident.agency.as_str(), |agency| &agency.name),
+        name: setup.config.name_of(&incident.agency),
         riders: incident.riders_affected(),
         reason: &waiting.reason,
         reports: waiting.reports.iter().map(preview).try_collect()?,

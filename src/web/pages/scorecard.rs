@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::agency::find;
 use super::views::clock;
 use crate::measure::scorecard::{Period, Scorecard};
-use crate::model::{Agency, Time};
+use crate::model::Time;
 use crate::render::{CardView, Locale, Templates, days_csv};
 use crate::robot::Robot;
 use crate::web::App;
@@ -22,9 +22,9 @@ pub struct LanguageQuery {
 }
 
 impl LanguageQuery {
-    pub fn locale<'a>(&'a self, templates: &'a Templates, agency: &'a Agency) -> Locale<'a> {
+    pub fn locale<'a>(&'a self, templates: &'a Templates, usual: &'a str) -> Locale<'a> {
         let asked = self.language.as_deref().filter(|language| templates.speaks(language));
-        Locale { templates, language: asked.unwrap_or(&agency.language) }
+        Locale { templates, language: asked.unwrap_or(usual) }
     }
 }
 
@@ -75,7 +75,8 @@ pub async fn show(
 ) -> Answer {
     let (agency, setup, now) = (find(&robot, &id)?, robot.setup(), Time::now());
     let card = robot.store.scorecard(&setup.config, &agency, period.read(now)?, now).await?;
-    let (locale, public_url) = (language.locale(&setup.templates, &agency), &setup.config.web.public_url);
+    let (locale, public_url) =
+        (language.locale(&setup.templates, &agency.language), &setup.config.web.public_url);
     let shares = robot.store.shares(&agency.id).await?.into_iter().map(|share| ShareView {
         url: format!("{}/{}", public_url.as_deref().unwrap_or_default(), share.path()),
         path: share.path(),
@@ -103,7 +104,7 @@ pub async fn file(
     let (agency, setup, now) = (find(&robot, &id)?, robot.setup(), Time::now());
     let card = robot.store.scorecard(&setup.config, &agency, period.read(now)?, now).await?;
     let name = format!("scorecard-{}.html", card.first_day);
-    let language = language.locale(&setup.templates, &agency).language;
+    let language = language.locale(&setup.templates, &agency.language).language;
     Ok(attachment(
         &name,
         "text/html; charset=utf-8",
@@ -162,8 +163,7 @@ pub async fn of_vendor(
     Query(language): Query<LanguageQuery>,
 ) -> Answer {
     let (card, setup) = (vendors_card(&robot, &id, &period).await?, robot.setup());
-    let asked = language.language.as_deref().filter(|language| setup.templates.speaks(language));
-    let locale = Locale { templates: &setup.templates, language: asked.unwrap_or("en") };
+    let locale = language.locale(&setup.templates, "en");
     let links = page_links(locale, &period, card.window.period, &card.window.zone, Time::now());
     render(&robot, "scorecard", 2, VendorPage { cards: [CardView::of(locale, &card)], links })
 }

@@ -126,7 +126,7 @@ pub fn incident_row<'a>(
     IncidentRow {
         id: &incident.id,
         agency: &incident.agency,
-        name: config.agency(&incident.agency).map_or(incident.agency.as_str(), |agency| &agency.name),
+        name: config.name_of(&incident.agency),
         kind: incident.kind.to_string(),
         rule: &incident.finding.rule,
         cause: incident.finding.cause,
