@@ -15,7 +15,7 @@ pub(super) struct Field<'a> {
 
 impl Field<'_> {
     pub fn number(&self) -> Option<u64> {
-        decode_varint(&mut { self.value }).ok().filter(|_| self.wire_type == WireType::Varint)
+        if self.wire_type == WireType::Varint { decode_varint(&mut { self.value }).ok() } else { None }
     }
 
     /// The bytes of a number that has this fixed width.

@@ -310,7 +310,7 @@ impl Inspection {
                 Entry { tone: if is_lost { Tone::Bad } else { Tone::Plain }, ..plain(shown_as) },
                 delay(it.delay_seconds),
                 leading("trip", it.trip_id.as_ref(), None),
-                maybe(it.stop_id.as_ref().filter(|_| has_several_stops)),
+                maybe(if has_several_stops { it.stop_id.as_ref() } else { None }),
             ]
         };
         Listing {
@@ -324,9 +324,10 @@ impl Inspection {
 
     fn unmatched_listing(&self, query: &Query) -> Listing {
         let row = |it: &Unmatched| {
+            let is_nameless = it.trip_id.is_none() && it.vehicle.is_none();
             vec![
                 plain(if it.kind == FeedKind::TripUpdates { "update" } else { "position" }),
-                maybe(it.entity_id.as_ref().filter(|_| it.trip_id.is_none() && it.vehicle.is_none())),
+                maybe(if is_nameless { it.entity_id.as_ref() } else { None }),
                 leading("trip", it.trip_id.as_ref(), None),
                 leading("route", it.route_id.as_ref(), it.route_name.as_ref()),
                 leading("vehicle", it.vehicle.as_ref(), None),

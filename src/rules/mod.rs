@@ -236,7 +236,9 @@ impl Rule {
         for example in items.map(&mut fault) {
             of += 1;
             count += usize::from(example.is_some());
-            examples.extend(example.filter(|_| count <= settings.examples));
+            if count <= settings.examples {
+                examples.extend(example);
+            }
         }
         match (count, of) {
             (_, 0) => Verdict::Undecided,

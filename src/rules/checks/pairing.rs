@@ -149,7 +149,10 @@ pub static PREDICTION_CONTRADICTS_POSITION: Rule = Rule {
                 "vehicles",
                 vehicles,
                 |(mention, run, position)| {
-                    let facts = update_for(context, &run.key).filter(|_| !run.keeps_headway())?;
+                    if run.keeps_headway() {
+                        return None;
+                    }
+                    let facts = update_for(context, &run.key)?;
                     let next_prediction = facts.next_prediction?;
                     let lead = next_prediction.time
                         - posix_stamp(position.timestamp).unwrap_or(0).max(context.now().unix());
